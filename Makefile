@@ -1,0 +1,58 @@
+# Each target first installs what it lacks, from the lists in requirements/.
+#
+#   make          build/thaw, and the Python package in build/python
+#   make demo     classifies a picture and prints the latency
+#   make test     every test, and the linters
+#   make quick    the C++ and Python tests alone
+#   make lint     the linters alone
+#   make format   formats the C++ and Python sources in place
+#   make bench    compares Thaw with other engines; takes ARGS="--models resnet50 --threads 4"
+#   make clean    removes build/
+
+JOBS ?= $(shell nproc)
+
+.PHONY: all demo test quick lint format bench clean with-tests
+.NOTPARALLEL:
+
+# Configures and builds. The argument, ON or OFF, says whether that includes the C++ tests.
+define build
+cmake -S . -B build -G Ninja --log-level=WARNING -DTHAW_BUILD_TESTS=$(1) \
+  -DPython_EXECUTABLE="$$(realpath .venv)/bin/python"
+cmake --build build --parallel $(JOBS)
+endef
+
+all:
+	@scripts/install build
+	$(call build,OFF)
+
+with-tests:
+	@scripts/install build test
+	$(call build,ON)
+
+demo: all
+	build/thaw run demo/shapes.pb demo/star.png --preprocess tf --labels demo/labels.txt
+	build/thaw bench demo/shapes.pb --shape 1,64,64,3
+
+test: quick lint
+	@scripts/test-corpus
+
+quick: with-tests
+	ctest --test-dir build --parallel $(JOBS) --output-on-failure
+	PYTHONPATH="$(CURDIR)/build/python" TF_ENABLE_ONEDNN_OPTS=0 .venv/bin/python -m pytest
+
+# clang-tidy needs the build's compile commands and generated headers.
+lint: with-tests
+	@scripts/install lint
+	.venv/bin/python scripts/lint
+
+format:
+	@scripts/install lint
+	.venv/bin/python scripts/lint --format
+
+# The benchmark's environment is made from the build's Python, so that it can import the package.
+bench: all
+	@VENV=build/bench/venv PYTHON=.venv/bin/python scripts/install bench
+	PYTHONPATH="$(CURDIR)/build/python" build/bench/venv/bin/python benchmarks/compare.py $(ARGS)
+
+clean:
+	rm -rf build
