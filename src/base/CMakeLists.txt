@@ -1,0 +1,1 @@
+thaw_library(base PUBLIC fmt::fmt Threads::Threads)

@@ -1,0 +1,1 @@
+thaw_library(ir PUBLIC thaw_base)

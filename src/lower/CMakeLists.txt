@@ -1,0 +1,1 @@
+thaw_library(lower PUBLIC thaw_ops)

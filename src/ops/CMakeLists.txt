@@ -1,0 +1,1 @@
+thaw_library(ops PUBLIC thaw_ir)

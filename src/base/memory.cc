@@ -1,0 +1,96 @@
+#include "base/memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <mutex>
+#include <vector>
+
+#include "base/error.h"
+
+namespace thaw::core {
+namespace {
+
+constexpr size_t kSmallBytes = 1 << 10;    // malloc's thread cache serves these faster than any pool
+constexpr size_t kPooledBytes = 32 << 10;  // malloc recycles smaller ones well enough
+constexpr size_t kHugePage = 2 << 20;
+
+void* allocate_aligned(size_t bytes) {
+  static const auto machine_bytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  require(bytes <= machine_bytes, "a tensor of {} MB is needed, and this machine has {} MB", bytes >> 20,
+          machine_bytes >> 20);
+  const size_t alignment = bytes >= kHugePage ? kHugePage : kCacheLine;
+  void* block = nullptr;
+  if (posix_memalign(&block, alignment, bytes) != 0) panic("out of memory, needing {} MB more", bytes >> 20);
+  // Huge pages mean fewer faults at load and fewer TLB misses while weights stream.
+  if (alignment == kHugePage) madvise(block, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  return block;
+}
+
+}  // namespace
+
+std::shared_ptr<void> allocate_bytes(size_t bytes) {
+  if (bytes <= kSmallBytes) {
+    return std::make_shared_for_overwrite<std::max_align_t[]>(bytes / sizeof(std::max_align_t) + 1);
+  }
+  return {allocate_aligned(bytes), std::free};
+}
+
+struct BufferPool::Shelves {
+  struct Block {
+    std::unique_ptr<void, void (*)(void*)> data;
+    size_t bytes;
+  };
+
+  Block take(size_t bytes) {
+    const std::lock_guard lock(mutex);
+    // The newest block that fits is the likeliest to be in the cache.
+    const auto found = std::find_if(idle.rbegin(), idle.rend(), [&](const Block& block) {
+      return block.bytes >= bytes && block.bytes <= bytes + bytes / 2;
+    });
+    if (found != idle.rend()) {
+      Block block = std::move(*found);
+      idle.erase(std::next(found).base());
+      idle_bytes -= block.bytes;
+      lent_bytes += block.bytes;
+      return block;
+    }
+    Block block{{allocate_aligned(bytes), std::free}, bytes};
+    lent_bytes += bytes;
+    most_lent_bytes = std::max(most_lent_bytes, lent_bytes);
+    // Sizes that have gone out of use must not pile up.
+    while (idle_bytes > 2 * most_lent_bytes) {
+      idle_bytes -= idle.front().bytes;
+      idle.erase(idle.begin());
+    }
+    return block;
+  }
+
+  void put_back(Block block) {
+    const std::lock_guard lock(mutex);
+    lent_bytes -= block.bytes;
+    idle_bytes += block.bytes;
+    idle.push_back(std::move(block));
+  }
+
+  std::mutex mutex;
+  std::vector<Block> idle;  // oldest first
+  size_t idle_bytes = 0;
+  size_t lent_bytes = 0;
+  size_t most_lent_bytes = 0;
+};
+
+BufferPool::BufferPool() : shelves_(std::make_shared<Shelves>()) {}
+
+std::shared_ptr<void> BufferPool::allocate(size_t bytes) const {
+  if (bytes < kPooledBytes) return allocate_bytes(bytes);
+  Shelves::Block block = shelves_->take(bytes);
+  return {block.data.release(), [pool = std::weak_ptr(shelves_), size = block.bytes](void* data) {
+            Shelves::Block returned{{data, std::free}, size};
+            if (const auto shelves = pool.lock()) shelves->put_back(std::move(returned));
+          }};
+}
+
+}  // namespace thaw::core
