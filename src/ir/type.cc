@@ -16,13 +16,14 @@ std::optional<Ints> Type::partial_ints() const {
 
 bool operator==(const Type& a, const Type& b) {
   return a.dtype == b.dtype && a.shape == b.shape && a.is_partial == b.is_partial &&
-         identical(a.value, b.value) &&
+         a.is_vacant == b.is_vacant && identical(a.value, b.value) &&
          (a.element && b.element ? *a.element == *b.element : a.element == b.element);
 }
 
 Type widen(const Type& a, const Type& b) {
   require(a.dtype == b.dtype, "a value is {} on one path and {} on another", a.dtype, b.dtype);
   if (a == b) return a;
+  if (a.is_vacant != b.is_vacant && compatible(a.shape, b.shape)) return a.is_vacant ? b : a;
   Type widened{a.dtype, widen(a.shape, b.shape)};
   if (a.element && b.element) widened.element = std::make_shared<Type>(widen(*a.element, *b.element));
   return widened;

@@ -23,6 +23,8 @@ struct Type {
   bool is_partial = false;  // some of `value` is kUnknownElement
   // What a list or a resource holds, if that is known.
   std::shared_ptr<const Type> element;
+  // Of a list's element: the list holds no tensor yet, so whatever is stored next decides the shape.
+  bool is_vacant = false;
 
   static Type of(const Tensor& constant) { return {constant.dtype(), constant.shape(), constant}; }
   // An int32 or int64 tensor, of which the elements other than kUnknownElement are known.

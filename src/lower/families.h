@@ -11,10 +11,12 @@ namespace thaw::core {
 using Family = std::span<const Lowering>;
 
 Family identity_lowerings();
+Family list_lowerings();
 
 inline std::vector<Family> all_families() {
   return {
       identity_lowerings(),
+      list_lowerings(),
   };
 }
 
