@@ -1,0 +1,1 @@
+thaw_library(cpu PUBLIC thaw_runtime)

@@ -55,6 +55,9 @@ class Builder {
   // every Val from outside may be used.
   std::unique_ptr<Graph> region(const std::vector<Type>& parameters, FunctionRef<Vals(const Vals&)> body);
 
+  Graph& graph() const { return *graph_; }
+  const Node* next() const { return next_; }
+
   Strings sources;  // given to each new node
 
  private:

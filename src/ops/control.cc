@@ -92,6 +92,11 @@ Vals select_case(Val index, int count, FunctionRef<Vals(int)> branch) {
                                  build_branches(index.builder(), count, branch));
 }
 
+size_t branch_index(const Node& node, const Tensor& selector) {
+  if (node.is(op::if_else)) return selector.item<bool>() ? 0 : 1;
+  return std::min(static_cast<size_t>(selector.to_int()), node.regions().size() - 1);
+}
+
 Vals while_loop(Builder& builder, const Vals& initial, FunctionRef<Val(const Vals&)> condition,
                 FunctionRef<Vals(const Vals&)> body, std::vector<Type> types) {
   for (size_t i = types.size(); i < initial.size(); ++i) {

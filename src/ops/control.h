@@ -16,6 +16,9 @@ extern const OpDef while_loop;
 
 Vals if_else(Val condition, FunctionRef<Vals()> then_branch, FunctionRef<Vals()> else_branch);
 Vals select_case(Val index, int count, FunctionRef<Vals(int)> branch);
+// The region of an If or a Case that `selector` picks.
+size_t branch_index(const Node& node, const Tensor& selector);
+
 // The regions are built for `types`, which must hold on every step; by default only the dtypes are assumed.
 Vals while_loop(Builder& builder, const Vals& initial, FunctionRef<Val(const Vals&)> condition,
                 FunctionRef<Vals(const Vals&)> body, std::vector<Type> types = {});

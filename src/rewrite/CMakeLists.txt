@@ -1,0 +1,1 @@
+thaw_library(rewrite PUBLIC thaw_ops)

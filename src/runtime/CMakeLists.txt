@@ -1,0 +1,1 @@
+thaw_library(runtime PUBLIC thaw_rewrite)

@@ -1,0 +1,127 @@
+#include "runtime/executable.h"
+
+#include <list>
+#include <mutex>
+
+#include "base/denormals.h"
+#include "base/thread_pool.h"
+#include "rewrite/rules.h"
+#include "runtime/executor.h"
+
+namespace thaw::core {
+namespace {
+
+// Each holds instructions and folded shape constants; weights and working memory are shared.
+constexpr size_t kMostSpecialisations = 16;
+
+// A program, with the executors that are not running it now.
+struct Variant {
+  explicit Variant(std::unique_ptr<Graph> graph) : program(std::move(graph)) {}
+
+  bool is_made_for(const std::vector<Tensor>& inputs) const {
+    return std::ranges::equal(
+        program.graph->parameters(), inputs,
+        [](const auto& parameter, const Tensor& input) { return parameter->type.shape == input.shape(); });
+  }
+
+  Program program;
+  std::vector<std::unique_ptr<Executor>> idle;
+};
+
+void optimise(Graph& graph, const Backend& backend) {
+  Rules rules = portable_rules();
+  rewrite(graph, rules);
+  std::ranges::copy(backend.rules(), std::back_inserter(rules));
+  rewrite(graph, rules);
+}
+
+// Little follows from the number of strings, as what is parsed from them has shapes of its own.
+bool gains_from_shapes(const Graph& graph) {
+  bool has_open_shape = false;
+  for (const auto& parameter : graph.parameters()) {
+    if (!is_plain(parameter->type.dtype)) return false;
+    has_open_shape |= !parameter->type.shape.is_static();
+  }
+  return has_open_shape;
+}
+
+void check_inputs(const Graph& graph, const std::vector<Tensor>& inputs) {
+  require(inputs.size() == graph.parameters().size(), "the graph takes {} inputs, not {}",
+          graph.parameters().size(), inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Type& type = graph.parameter(i)->type;
+    require(inputs[i] && inputs[i].dtype() == type.dtype && compatible(inputs[i].shape(), type.shape),
+            "input {} should be {}, and is {}", i, type, inputs[i]);
+  }
+}
+
+}  // namespace
+
+struct Executable::Parts {
+  // The choice depends on the shapes alone, never on earlier runs, so equal inputs give equal bits.
+  std::shared_ptr<Variant> variant_for(const std::vector<Tensor>& inputs) {
+    if (!specialises) return general;
+    {
+      const std::lock_guard lock(mutex);
+      const auto found =
+          std::ranges::find_if(specialised, [&](const auto& v) { return v->is_made_for(inputs); });
+      if (found != specialised.end()) {
+        specialised.splice(specialised.begin(), specialised, found);
+        return specialised.front();
+      }
+    }
+    std::unique_ptr<Graph> graph = general->program.graph->clone();
+    for (size_t i = 0; i < inputs.size(); ++i) graph->parameter(i)->type.shape = inputs[i].shape();
+    optimise(*graph, *backend);
+    auto variant = std::make_shared<Variant>(std::move(graph));
+    const std::lock_guard lock(mutex);
+    specialised.push_front(variant);
+    if (specialised.size() > kMostSpecialisations) specialised.pop_back();
+    return variant;
+  }
+
+  std::unique_ptr<Executor> borrow_executor(Variant& variant) {
+    std::unique_lock lock(mutex);
+    if (variant.idle.empty()) {
+      lock.unlock();
+      return std::make_unique<Executor>(variant.program, backend.get(), pool);
+    }
+    std::unique_ptr<Executor> executor = std::move(variant.idle.back());
+    variant.idle.pop_back();
+    return executor;
+  }
+
+  std::shared_ptr<const Backend> backend;
+  BufferPool pool;
+  std::shared_ptr<Variant> general;
+  bool specialises = false;
+  std::mutex mutex;                                 // guards `specialised` and every variant's `idle`
+  std::list<std::shared_ptr<Variant>> specialised;  // the most recently used first
+};
+
+Executable::Executable(std::unique_ptr<Graph> graph, std::shared_ptr<const Backend> backend)
+    : parts_(std::make_unique<Parts>()) {
+  const FlushDenormals flush;  // folding must give what a run would
+  if (backend) optimise(*graph, *backend);
+  parts_->specialises = backend && gains_from_shapes(*graph);
+  parts_->backend = std::move(backend);
+  parts_->general = std::make_shared<Variant>(std::move(graph));
+}
+
+Executable::~Executable() = default;
+
+const Graph& Executable::graph() const { return *parts_->general->program.graph; }
+
+std::vector<Tensor> Executable::run(std::vector<Tensor> inputs, const RunOptions& options) const {
+  check_inputs(graph(), inputs);
+  const ThreadPool::Scope threads(options.threads);
+  const FlushDenormals flush;
+  const std::shared_ptr<Variant> variant = parts_->variant_for(inputs);
+  std::unique_ptr<Executor> executor = parts_->borrow_executor(*variant);
+  std::vector<Tensor> results = executor->run(std::move(inputs), options);
+  const std::lock_guard lock(parts_->mutex);
+  variant->idle.push_back(std::move(executor));
+  return results;
+}
+
+}  // namespace thaw::core

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <chrono>
+#include <vector>
+
+#include "base/memory.h"
+#include "runtime/backend.h"
+#include "runtime/executable.h"
+#include "runtime/program.h"
+
+namespace thaw::core {
+
+// Runs one program, for one caller at a time. It keeps each instruction's kernel from run to run. After a run
+// that threw, it must be discarded.
+class Executor {
+ public:
+  // The backend may be null. All three must outlive the executor.
+  Executor(const Program& program, const Backend* backend, const BufferPool& pool);
+
+  std::vector<Tensor> run(std::vector<Tensor> inputs, const RunOptions& options);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  // An instruction's slots, and its kernel with what that was chosen for.
+  struct Prepared {
+    std::vector<Tensor*> inputs;
+    std::vector<Tensor*> outputs;
+    bool is_ready = false;
+    std::vector<std::pair<const Tensor*, Shape>> assumed_shapes;
+    std::vector<std::pair<const Tensor*, Tensor>> assumed_values;
+    std::vector<Type> output_types;
+    Kernel kernel;
+
+    bool still_holds() const;
+  };
+
+  void bind(const Block& block);
+  void place_in_arena(std::byte* base);
+  void release(const Slots& slots);
+
+  void run_instructions(const Block& block, bool is_first_step);
+  void run_kernel(const Instruction& instruction);
+  void prepare(const Node& node, Prepared& prepared);
+  void run_branch(const Instruction& instruction);
+  void run_loop(const Instruction& instruction);
+  // Moves a finished block's results into `targets`, which may be its own parameters.
+  void hand_over(const Block& block, const Slots& targets);
+  void stop_if_asked();
+
+  const Program& program_;
+  const Backend* backend_;
+  const BufferPool& pool_;
+  std::vector<Tensor> slots_;
+  std::vector<Prepared> prepared_;
+  std::byte* arena_ = nullptr;  // where the arena's slots point
+  // Kept for their capacity.
+  std::vector<Tensor> in_transit_;
+  std::vector<Type> operand_types_;
+  std::vector<const Type*> operands_;
+
+  const RunOptions* options_ = nullptr;
+  Clock::time_point next_poll_;
+};
+
+}  // namespace thaw::core
