@@ -93,7 +93,7 @@ def feature_pyramid(net: Layers, stages: list[Tensor]) -> list[Tensor]:
     """P3 to P7, from the backbone's last three stages."""
     merged = [net.conv_bias(stage, 1, 256) for stage in stages]
     for i in (1, 0):
-        merged[i] += tf.compat.v1.image.resize_nearest_neighbor(merged[i + 1], merged[i].shape[1:3])
+        merged[i] += tf.raw_ops.ResizeNearestNeighbor(images=merged[i + 1], size=merged[i].shape[1:3])
     p6 = net.conv_bias(stages[-1], 3, 256, stride=2)
     return [*(net.conv_bias(x, 3, 256) for x in merged), p6, net.conv_bias(relu(p6), 3, 256, stride=2)]
 
