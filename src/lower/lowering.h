@@ -30,6 +30,8 @@ struct Call {
   std::string_view name;  // unique in the module, for an op that names a resource after its node
   Vals inputs;            // without the control inputs
   const Attrs& attrs;
+  // Inlines the library function that the attribute of this name holds, and gives its results.
+  FunctionRef<Vals(std::string_view attribute, const Vals& arguments)> call_function;
 };
 
 // How TensorFlow ops become IR. The rule returns a Val or Vals: all the node's outputs, in order.
