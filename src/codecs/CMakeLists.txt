@@ -1,0 +1,7 @@
+find_package(JPEG REQUIRED)
+find_package(PNG REQUIRED)
+# Debian's CMake files for libzip need its command-line tools, which pkg-config does not.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(libzip REQUIRED IMPORTED_TARGET GLOBAL libzip)
+
+thaw_library(codecs PUBLIC thaw_base PRIVATE JPEG::JPEG PNG::PNG PkgConfig::libzip)

@@ -1,0 +1,117 @@
+#include <csetjmp>
+#include <cstdio>  // jpeglib.h needs FILE
+
+#include <jpeglib.h>
+
+#include <jerror.h>
+
+#include <vector>
+
+#include "base/function_ref.h"
+#include "codecs/picture.h"
+
+namespace thaw::core {
+namespace {
+
+// Each scan of a progressive file costs a pass over the picture, and needs only a few bytes.
+constexpr int kMostScans = 500;
+
+class JpegReader {
+ public:
+  JpegReader(std::string_view bytes, bool recover_truncated) : recover_truncated_(recover_truncated) {
+    info.err = jpeg_std_error(&errors_);
+    info.client_data = this;
+    errors_.error_exit = on_error;
+    errors_.emit_message = on_message;
+    guarded([&] {
+      jpeg_create_decompress(&info);
+      info.progress = &progress_;
+      jpeg_mem_src(&info, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+      jpeg_read_header(&info, TRUE);
+    });
+  }
+
+  // libjpeg leaves by longjmp on an error, so `work` must have no variable with a destructor.
+  void guarded(FunctionRef<void()> work) {
+    if (setjmp(escape_) != 0) fail("cannot decode the JPEG picture: {}", message_);
+    work();
+  }
+
+  struct Info : jpeg_decompress_struct {
+    ~Info() { jpeg_destroy_decompress(this); }
+  } info{};
+
+ private:
+  static JpegReader& owner(j_common_ptr common) { return *static_cast<JpegReader*>(common->client_data); }
+
+  static void on_error(j_common_ptr common) {
+    common->err->format_message(common, owner(common).message_);
+    std::longjmp(owner(common).escape_, 1);
+  }
+
+  // Of the warnings, only an early end of the file is an error, as in TensorFlow and PIL.
+  static void on_message(j_common_ptr common, int /*level*/) {
+    if (common->err->msg_code == JWRN_JPEG_EOF && !owner(common).recover_truncated_) on_error(common);
+  }
+
+  static void on_progress(j_common_ptr common) {
+    JpegReader& reader = owner(common);
+    if (reader.info.input_scan_number <= kMostScans) return;
+    std::snprintf(reader.message_, sizeof(message_), "it has more than %d scans", kMostScans);
+    std::longjmp(reader.escape_, 1);
+  }
+
+  bool recover_truncated_;
+  jpeg_error_mgr errors_{};
+  jpeg_progress_mgr progress_{.progress_monitor = on_progress};
+  std::jmp_buf escape_{};
+  char message_[JMSG_LENGTH_MAX]{};
+};
+
+// Adobe's programs store CMYK inverted.
+void cmyk_to_rgb(std::span<const uint8_t> cmyk, bool is_inverted, uint8_t* rgb) {
+  const auto light = [&](size_t i) { return is_inverted ? cmyk[i] : 255 - cmyk[i]; };
+  for (size_t pixel = 0; pixel < cmyk.size(); pixel += 4) {
+    for (size_t channel = 0; channel < 3; ++channel) {
+      *rgb++ = static_cast<uint8_t>(light(pixel + channel) * light(pixel + 3) / 255);
+    }
+  }
+}
+
+}  // namespace
+
+Shape jpeg_shape(std::string_view bytes) {
+  const JpegReader reader(bytes, false);
+  return {reader.info.image_height, reader.info.image_width, reader.info.num_components};
+}
+
+Tensor decode_jpeg(std::string_view bytes, const JpegOptions& options) {
+  require(options.channels == 0 || options.channels == 1 || options.channels == 3,
+          "a JPEG picture decodes to 1 or 3 channels, not {}", options.channels);
+  require(options.ratio == 1 || options.ratio == 2 || options.ratio == 4 || options.ratio == 8,
+          "a JPEG picture is scaled down by 1, 2, 4 or 8, not {}", options.ratio);
+  JpegReader reader(bytes, options.recover_truncated);
+  jpeg_decompress_struct& info = reader.info;
+  const int channels = options.channels != 0 ? options.channels : (info.num_components == 1 ? 1 : 3);
+  const bool is_cmyk = info.jpeg_color_space == JCS_CMYK || info.jpeg_color_space == JCS_YCCK;
+  info.out_color_space = channels == 1 ? JCS_GRAYSCALE : (is_cmyk ? JCS_CMYK : JCS_RGB);
+  info.do_fancy_upsampling = options.fancy_upscaling ? TRUE : FALSE;
+  info.scale_denom = info.scale_num * options.ratio;
+  info.dct_method = options.accurate_dct ? JDCT_ISLOW : JDCT_IFAST;
+  reader.guarded([&] { jpeg_calc_output_dimensions(&info); });
+
+  Tensor picture = allocate_picture(DType::uint8, info.output_height, info.output_width, channels);
+  std::vector<uint8_t> cmyk(info.out_color_space == JCS_CMYK ? size_t{4} * info.output_width : 0);
+  reader.guarded([&] {
+    jpeg_start_decompress(&info);
+    while (info.output_scanline < info.output_height) {
+      uint8_t* row = picture.data<uint8_t>() + size_t{info.output_scanline} * info.output_width * channels;
+      uint8_t* target = cmyk.empty() ? row : cmyk.data();
+      jpeg_read_scanlines(&info, &target, 1);
+      cmyk_to_rgb(cmyk, info.saw_Adobe_marker, row);
+    }
+  });
+  return picture;
+}
+
+}  // namespace thaw::core

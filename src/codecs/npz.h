@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/file.h"
+#include "base/tensor.h"
+
+namespace thaw::core {
+
+struct NamedTensor {
+  std::string name;
+  Tensor tensor;
+};
+using NamedTensors = std::vector<NamedTensor>;
+
+bool is_zip(std::string_view bytes);
+
+// The arrays of what numpy's savez or savez_compressed wrote, in the archive's order.
+NamedTensors decode_npz(std::string_view bytes);
+
+// Uncompressed and in order; the same arrays give the same bytes. The caller commits the file.
+void write_npz(const NamedTensors& arrays, AtomicFile& file);
+
+}  // namespace thaw::core
