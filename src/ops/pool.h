@@ -11,6 +11,9 @@ namespace op {
 extern const OpDef pool;
 }  // namespace op
 
+// The result's shape, for any op that slides a window with a "size" over its first operand.
+Shape pooled_shape(const Infer& in);
+
 Val max_pool(Val x, const Ints& size, const Window& window);
 Val average_pool(Val x, const Ints& size, const Window& window);
 

@@ -12,23 +12,13 @@
 namespace thaw::core {
 namespace {
 
-Shape resized_shape(Infer& in) {
-  if (!is_float(in.dtype(0)) && !is_integer(in.dtype(0))) refuse_dtype(in.dtype(0));
-  const Shape x = in.shape(0, 4);
-  const Shape size = in.shape_from(1);
-  require(compatible(size, Shape::of_rank(2)) && size[0] != 0 && size[1] != 0,
-          "the new size should be a positive height and width, and is {}", size);
-  require(x[1] != 0 && x[2] != 0 && x[3] != 0, "the images {} are empty", x);
-  return {x[0], size[0], size[1], x[3]};
-}
-
 void infer_resize(Infer& in) {
   const std::string& method = in.attrs.text("method");
   if (method != "nearest" && method != "bilinear" && method != "bicubic" && method != "area")
     refuse("the resizing method {} is not supported", quote(method));
   require(!in.attrs.flag("half_pixel_centers") || (!in.attrs.flag("align_corners") && method != "area"),
           "half_pixel_centers cannot go with align_corners or the method area");
-  in.result(method == "nearest" ? in.dtype(0) : DType::float32, resized_shape(in));
+  in.result(method == "nearest" ? in.dtype(0) : DType::float32, resized_shape(in, 1));
 }
 
 Ints nearest_sources(const ResizeAxis& axis, bool align_corners) {
@@ -140,7 +130,7 @@ void infer_scale_and_translate(Infer& in) {
   require(
       in.common_dtype(2, 4) == DType::float32 && compatible(in.shape(2), {2}) && compatible(in.shape(3), {2}),
       "the scale and the translation should be two float32 numbers each");
-  in.result(DType::float32, resized_shape(in));
+  in.result(DType::float32, resized_shape(in, 1));
 }
 
 void run_scale_and_translate(KernelCall& k) {
@@ -163,6 +153,16 @@ const OpDef op::scale_and_translate{.name = "ScaleAndTranslate",
                                     .operands = {4},
                                     .infer = infer_scale_and_translate,
                                     .reference = run_scale_and_translate};
+
+Shape resized_shape(Infer& in, int size_operand) {
+  if (!is_float(in.dtype(0)) && !is_integer(in.dtype(0))) refuse_dtype(in.dtype(0));
+  const Shape x = in.shape(0, 4);
+  const Shape size = in.shape_from(size_operand);
+  require(compatible(size, Shape::of_rank(2)) && size[0] != 0 && size[1] != 0,
+          "the new size should be a positive height and width, and is {}", size);
+  require(x[1] != 0 && x[2] != 0 && x[3] != 0, "the images {} are empty", x);
+  return {x[0], size[0], size[1], x[3]};
+}
 
 Val resize(Val x, Val size, std::string_view method, bool align_corners, bool half_pixel_centers) {
   return build(op::resize, {x, size},

@@ -14,6 +14,9 @@ extern const OpDef resize;
 extern const OpDef scale_and_translate;
 }  // namespace op
 
+// The shape of the first operand's images at the height and width that another operand gives.
+Shape resized_shape(Infer& in, int size_operand);
+
 Val resize(Val x, Val size, std::string_view method, bool align_corners, bool half_pixel_centers);
 
 }  // namespace thaw::core
