@@ -10,11 +10,17 @@ namespace thaw::core {
 // Each file of this folder that holds a table of TensorFlow ops defines one of these.
 using Family = std::span<const Lowering>;
 
+Family conv_lowerings();
+Family image_lowerings();
+Family pool_lowerings();
 Family identity_lowerings();
 Family list_lowerings();
 
 inline std::vector<Family> all_families() {
   return {
+      conv_lowerings(),
+      image_lowerings(),
+      pool_lowerings(),
       identity_lowerings(),
       list_lowerings(),
   };

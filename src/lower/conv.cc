@@ -1,0 +1,140 @@
+// Convolutions: plain, depthwise, transposed, and those that TensorFlow's own optimisers fused.
+#include "ops/conv.h"
+
+#include "base/text.h"
+#include "lower/families.h"
+#include "lower/spatial.h"
+#include "ops/elementwise.h"
+#include "ops/gather.h"
+#include "ops/join.h"
+#include "ops/layout.h"
+#include "ops/pad.h"
+#include "ops/resize.h"
+#include "ops/shape.h"
+#include "ops/slice.h"
+
+namespace thaw::core {
+namespace {
+
+int spatial_rank(const Call& c) { return c.op.find("3D") == std::string_view::npos ? 2 : 3; }
+
+// A depthwise filter [height, width, in, multiplier] has one group for each input channel.
+Val grouped_filter(const Call& c, Val filter) {
+  if (c.op.find("Depthwise") == std::string_view::npos) return filter;
+  filter = ensure_shape(filter, Shape::of_rank(4));
+  const Val one = c.builder.number(1, DType::int32);
+  return reshape(filter, stack({dim(filter, 0), dim(filter, 1), one, dim(filter, 2) * dim(filter, 3)}));
+}
+
+// Any divisor of the filter's channels would fit a grouped convolution, but not a depthwise one.
+Val checked_depth(const Call& c, Val x, Val filter) {
+  if (c.op.find("Depthwise") == std::string_view::npos) return x;
+  const int64_t depth = filter.shape()[2];
+  return x.shape()[-1] == depth ? x : ensure_shape(x, {kUnknown, kUnknown, kUnknown, depth});
+}
+
+// With the channels last.
+Val convolve(const Call& c, const Spatial& spatial) {
+  return conv(checked_depth(c, spatial.enter(c[0]), c[1]), grouped_filter(c, c[1]), spatial.window());
+}
+
+Val lower_conv(Call& c) {
+  const Spatial spatial(c, spatial_rank(c));
+  return spatial.leave(convolve(c, spatial));
+}
+
+// `Conv` has any number of batch axes.
+Val lower_batched_conv(Call& c) {
+  const int64_t rank = std::ssize(c.attrs.ints("strides")) - 2;
+  require(rank >= 1 && rank <= kMaxSpatialAxes, "it cannot have {} strides", rank + 2);
+  const Spatial spatial(c, static_cast<int>(rank));
+  const auto apply = [&](Val x) { return spatial.leave(conv(spatial.enter(x), c[1], spatial.window())); };
+  if (c.integer("batch_dims", 1) == 1) return apply(c[0]);
+  const Val shape = shape_of(c[0]);
+  const Val y = apply(reshape(c[0], concat({c.builder.ints({-1}), slice_axis(shape, 0, -rank - 1)}, 0)));
+  return reshape(y, concat({slice_axis(shape, 0, 0, -rank - 1), slice_axis(shape_of(y), 0, 1)}, 0));
+}
+
+Val lower_conv_transpose(Call& c) {
+  const int rank = spatial_rank(c);
+  const Spatial spatial(c, rank);
+  const Val x = spatial.enter(c[2]);
+  Val shape = c.op == "Conv3DBackpropInput" ? shape_of(c[0]) : c[0];
+  if (rank == 2 && shape.shape() == Shape{2}) {  // height and width alone
+    shape = concat({stack({dim(x, 0)}), shape, stack({dim(c[1], 2)})}, 0);
+  } else if (spatial.is_channels_first()) {
+    shape = gather(shape, c.builder.ints(rank == 2 ? Ints{0, 2, 3, 1} : Ints{0, 2, 3, 4, 1}));
+  }
+  return spatial.leave(
+      checked_depth(c, conv_transpose(x, grouped_filter(c, c[1]), shape, spatial.window()), c[1]));
+}
+
+Val lower_fused_conv(Call& c) {
+  const Spatial spatial(c, spatial_rank(c));
+  if (c.text("filter_format", "HWIO") != "HWIO" || !is_float(c[0].dtype()))
+    refuse("a fused convolution is supported with floats and an HWIO filter");
+  Val y = convolve(c, spatial);
+  size_t next = 2;
+  for (const std::string& step : c.attrs.get<Strings>("fused_ops")) {
+    if (step == "BiasAdd") {
+      y = y + c[next++];
+    } else if (step == "Add") {
+      y = y + spatial.enter(c[next++]);
+    } else if (step == "FusedBatchNorm") {
+      y = (y - c[next + 2]) * (c[next] * rsqrt(c[next + 3] + c.real("epsilon", 1e-4))) + c[next + 1];
+      next += 4;
+    } else if (step == "LeakyRelu") {
+      y = leaky_relu(y, c.real("leakyrelu_alpha", 0.2));
+    } else if (step == "Relu" || step == "Relu6" || step == "Elu") {
+      y = step == "Relu" ? relu(y) : unary(step == "Elu" ? Unary::elu : Unary::relu6, y);
+    } else {
+      refuse("a convolution fused with {} is not supported", quote(step));
+    }
+  }
+  return spatial.leave(y);
+}
+
+// (x, filter, bias, side input, scale of the convolution, scale of the side input)
+Val lower_conv_bias_activation(Call& c) {
+  const Spatial spatial(c, 2);
+  const std::string format = c.text("filter_format", "HWIO");
+  const std::string activation = c.text("activation_mode", "Relu");
+  if (format != "HWIO" && format != "OIHW") refuse("the filter format {} is not supported", quote(format));
+  if (activation != "Relu" && activation != "None")
+    refuse("the activation {} is not supported", quote(activation));
+  if (!is_float(c[0].dtype())) refuse_dtype(c[0].dtype());
+  const Val filter = format == "OIHW" ? transpose(c[1], {2, 3, 1, 0}) : c[1];
+  Val y = conv(spatial.enter(c[0]), filter, spatial.window()) * c[4] + c[2];
+  // With a scale of zero, the side input may be empty.
+  if (c.known(5, "side_input_scale").to_number() != 0) y = y + spatial.enter(c[3]) * c[5];
+  return spatial.leave(activation == "Relu" ? relu(y) : y);
+}
+
+// The last two inputs are the paddings and the filter.
+Val mirror_and_convolve(const Call& c, Val x) {
+  const std::string& mode = c.attrs.text("mode");
+  require(mode == "REFLECT" || mode == "SYMMETRIC", "the mode should be REFLECT or SYMMETRIC");
+  const Val padded = pad(x, c[c.count() - 2], {}, mode == "REFLECT" ? "reflect" : "symmetric");
+  return conv(padded, c[c.count() - 1], Spatial(c, 2).window());
+}
+
+constexpr Lowering kLowerings[] = {
+    {"Conv2D Conv3D DepthwiseConv2dNative", [](Call& c) { return lower_conv(c); }},
+    {"Conv", [](Call& c) { return lower_batched_conv(c); }},
+    {"Conv2DBackpropInput Conv3DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput",
+     [](Call& c) { return lower_conv_transpose(c); }},
+    {"_FusedConv2D _FusedConv3D _FusedDepthwiseConv2dNative", [](Call& c) { return lower_fused_conv(c); }},
+    {"FusedConv2DBiasActivation", [](Call& c) { return lower_conv_bias_activation(c); }},
+    {"FusedPadConv2D", [](Call& c) { return mirror_and_convolve(c, c[0]); }},
+    {"FusedResizeAndPadConv2D",
+     [](Call& c) {
+       const Val resized = resize(c[0], c[1], "bilinear", c.flag("resize_align_corners", false), false);
+       return mirror_and_convolve(c, cast(resized, c[0].dtype()));
+     }},
+};
+
+}  // namespace
+
+Family conv_lowerings() { return kLowerings; }
+
+}  // namespace thaw::core
