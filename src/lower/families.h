@@ -13,6 +13,10 @@ using Family = std::span<const Lowering>;
 Family conv_lowerings();
 Family image_lowerings();
 Family pool_lowerings();
+Family elementwise_lowerings();
+Family reduce_lowerings();
+Family normalization_lowerings();
+Family product_lowerings();
 Family identity_lowerings();
 Family list_lowerings();
 
@@ -21,6 +25,10 @@ inline std::vector<Family> all_families() {
       conv_lowerings(),
       image_lowerings(),
       pool_lowerings(),
+      elementwise_lowerings(),
+      reduce_lowerings(),
+      normalization_lowerings(),
+      product_lowerings(),
       identity_lowerings(),
       list_lowerings(),
   };
