@@ -18,6 +18,8 @@ Family reduce_lowerings();
 Family normalization_lowerings();
 Family product_lowerings();
 Family identity_lowerings();
+Family indexing_lowerings();
+Family shape_lowerings();
 Family list_lowerings();
 
 inline std::vector<Family> all_families() {
@@ -30,6 +32,8 @@ inline std::vector<Family> all_families() {
       normalization_lowerings(),
       product_lowerings(),
       identity_lowerings(),
+      indexing_lowerings(),
+      shape_lowerings(),
       list_lowerings(),
   };
 }

@@ -31,7 +31,7 @@ void pick_range(Picking p, const int64_t* indices, int64_t first, int64_t last, 
   }
 }
 
-void pick(const Tensor& from, const Picking& picking, const Ints& indices, Tensor& to) {
+void pick(const Tensor& from, const Picking& picking, std::span<const int64_t> indices, Tensor& to) {
   with_run_copier(from, to, picking.slice_size, [&](auto copy) {
     parallel_ranges(
         to.size() / picking.slice_size, 2 + picking.slice_size / 2,
@@ -90,10 +90,30 @@ void infer_gather_nd(Infer& in) {
 void run_gather_nd(KernelCall& k) {
   Tensor& result = k.output();
   if (result.size() == 0) return;
-  const Ints numbers = slice_numbers(k[0].shape(), k[1]);
-  pick(k[0], {.picks = std::ssize(numbers), .slice_size = result.size() / std::ssize(numbers)}, numbers,
-       result);
+  const Ints numbers = slice_numbers(k[0].shape(), k[1], skipped_indices(k.attrs));
+  if (std::ranges::count(numbers, kSkipped) == 0) return copy_slices(k[0], numbers, result);
+  const int64_t count = std::ssize(numbers);
+  const int64_t size = result.size() / count;
+  fill_with_zeros(result);
+  for (int64_t i = 0; i < count; ++i) {
+    if (numbers[i] != kSkipped) copy_elements(k[0], numbers[i] * size, result, i * size, size);
+  }
 }
+
+int64_t slice_number(const Shape& x, std::span<const int64_t> index, Skip skip) {
+  int64_t number = 0;
+  for (size_t axis = 0; axis < index.size(); ++axis) {
+    const int64_t dim = x.dims()[axis];
+    if (index[axis] < 0 || index[axis] >= dim) {
+      if (skip == Skip::out_of_range || (skip == Skip::negative && index[axis] < 0)) return kSkipped;
+      fail("index [{}] is out of range for the shape {}", join(index), x);
+    }
+    number = number * dim + index[axis];
+  }
+  return number;
+}
+
+constexpr std::string_view kSkipNames[] = {"none", "negative", "out_of_range"};
 
 }  // namespace
 
@@ -117,7 +137,17 @@ Val gather(Val x, Val indices, int64_t axis, int64_t batch_dims) {
   return build(op::gather, {x, indices}, {{"axis", axis}, {"batch_dims", batch_dims}});
 }
 
-Val gather_nd(Val x, Val indices) { return build(op::gather_nd, {x, indices}); }
+Val gather_nd(Val x, Val indices, Skip skip) {
+  return build(op::gather_nd, {x, indices}, {{"skip", to_string(skip)}});
+}
+
+Skip skipped_indices(const Attrs& attrs) {
+  const auto* found = std::ranges::find(kSkipNames, attrs.text("skip"));
+  if (found == std::end(kSkipNames)) fail("{} is not a kind of index to skip", quote(attrs.text("skip")));
+  return static_cast<Skip>(found - kSkipNames);
+}
+
+std::string to_string(Skip skip) { return std::string(kSkipNames[static_cast<int>(skip)]); }
 
 Shape indexed_shape(const Shape& x, const Shape& indices) {
   require(indices.rank() != 0, "the indices should be vectors, not a scalar");
@@ -127,20 +157,17 @@ Shape indexed_shape(const Shape& x, const Shape& indices) {
   return indices.slice(0, -1) + x.slice(static_cast<int>(depth));
 }
 
-Ints slice_numbers(const Shape& x, const Tensor& indices) {
-  const int64_t depth = indices.dim(-1);
-  const int64_t count = size_between(indices.shape(), 0, indices.rank() - 1);
+void copy_slices(const Tensor& from, std::span<const int64_t> numbers, Tensor& to) {
+  if (to.size() == 0) return;
+  pick(from, {.picks = std::ssize(numbers), .slice_size = to.size() / std::ssize(numbers)}, numbers, to);
+}
+
+Ints slice_numbers(const Shape& x, const Tensor& indices, Skip skip) {
+  const size_t depth = indices.dim(-1);
   const Ints coordinates = indices.to_ints();
-  Ints numbers(count);
-  for (int64_t i = 0; i < count; ++i) {
-    const std::span index(coordinates.data() + i * depth, depth);
-    for (int axis = 0; axis < depth; ++axis) {
-      const int64_t dim = x.dims()[axis];
-      if (index[axis] < 0 || index[axis] >= dim) {
-        fail("index [{}] is out of range for the shape {}", join(index), x);
-      }
-      numbers[i] = numbers[i] * dim + index[axis];
-    }
+  Ints numbers(size_between(indices.shape(), 0, indices.rank() - 1));
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    numbers[i] = slice_number(x, std::span(coordinates).subspan(i * depth, depth), skip);
   }
   return numbers;
 }

@@ -75,9 +75,7 @@ Ints given_sizes(Infer& in, int64_t count, int64_t length) {
 
 void infer_split(Infer& in) {
   const int64_t axis = in.attrs.integer("axis");
-  const int64_t count = in.attrs.integer("count");
-  require(count > 0, "a tensor cannot be split into {} parts", count);
-  if (count > kMostParts) refuse("it splits a tensor into {} parts, and the limit is {}", count, kMostParts);
+  const int64_t count = checked_part_count(in.attrs);
   Shape part = in.shape(0);
   const Ints sizes = in.count() == 2 ? given_sizes(in, count, part[axis])
                                      : Ints(count, divide_dim(part[axis], count, "the axis to split"));
@@ -126,6 +124,13 @@ const OpDef op::split{
     .reference = run_split,
     .moves = Moves::first_operand,
 };
+
+int64_t checked_part_count(const Attrs& attrs) {
+  const int64_t count = attrs.integer("count");
+  require(count > 0, "a tensor cannot be split into {} parts", count);
+  if (count > kMostParts) refuse("it splits a tensor into {} parts, and the limit is {}", count, kMostParts);
+  return count;
+}
 
 Val concat(const Vals& parts, int64_t axis) {
   require(!parts.empty(), "there is nothing to concatenate");

@@ -21,4 +21,7 @@ Vals split(Val x, int64_t axis, int64_t count, Val sizes);
 // The `count` slices along an axis, without that axis.
 Vals unstack(Val x, int64_t axis, int64_t count);
 
+// The attribute "count" of an op that has so many results.
+int64_t checked_part_count(const Attrs& attrs);
+
 }  // namespace thaw::core
