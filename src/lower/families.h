@@ -21,6 +21,7 @@ Family identity_lowerings();
 Family indexing_lowerings();
 Family shape_lowerings();
 Family list_lowerings();
+Family variable_lowerings();
 
 inline std::vector<Family> all_families() {
   return {
@@ -35,6 +36,7 @@ inline std::vector<Family> all_families() {
       indexing_lowerings(),
       shape_lowerings(),
       list_lowerings(),
+      variable_lowerings(),
   };
 }
 

@@ -6,8 +6,7 @@ namespace {
 
 constexpr Lowering kLowerings[] = {
     {"Const HostConst", [](Call& c) { return c.builder.constant(c.attrs.get<Tensor>("value")); }},
-    {"Identity RefIdentity Snapshot StopGradient PreventGradient GuaranteeConst DeepCopy",
-     [](Call& c) { return c[0]; }},
+    {"Identity RefIdentity StopGradient PreventGradient GuaranteeConst", [](Call& c) { return c[0]; }},
     {"IdentityN", [](Call& c) { return c.inputs; }},
     {"NoOp", [](Call&) { return Vals{}; }},
 };
