@@ -38,4 +38,7 @@ struct PngOptions {
 
 Tensor decode_png(std::string_view bytes, const PngOptions& options);
 
+// uint8, with 3 or 4 channels, or 0 for those of the file. As in TensorFlow, 8-bit pixels are grey levels.
+Tensor decode_bmp(std::string_view bytes, int channels);
+
 }  // namespace thaw::core

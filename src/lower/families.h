@@ -17,6 +17,10 @@ Family elementwise_lowerings();
 Family reduce_lowerings();
 Family normalization_lowerings();
 Family product_lowerings();
+Family ctc_lowerings();
+Family decode_lowerings();
+Family rnn_lowerings();
+Family signal_lowerings();
 Family identity_lowerings();
 Family indexing_lowerings();
 Family shape_lowerings();
@@ -32,6 +36,10 @@ inline std::vector<Family> all_families() {
       reduce_lowerings(),
       normalization_lowerings(),
       product_lowerings(),
+      ctc_lowerings(),
+      decode_lowerings(),
+      rnn_lowerings(),
+      signal_lowerings(),
       identity_lowerings(),
       indexing_lowerings(),
       shape_lowerings(),

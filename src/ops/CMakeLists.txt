@@ -1,1 +1,3 @@
-thaw_library(ops PUBLIC thaw_ir)
+find_package(Eigen3 REQUIRED NO_MODULE)
+
+thaw_library(ops PUBLIC thaw_ir PRIVATE thaw_codecs Eigen3::Eigen)
