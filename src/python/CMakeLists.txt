@@ -1,0 +1,18 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+set(package ${PROJECT_BINARY_DIR}/python/thaw)
+nanobind_add_module(_thaw NB_DOMAIN thaw NB_SUPPRESS_WARNINGS NOSTRIP arrays.cc module.cc)
+target_link_libraries(_thaw PRIVATE thaw_api)
+# Other extensions in the process, TensorFlow above all, have the same symbols with other meanings.
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_options(_thaw PRIVATE LINKER:--version-script=${exports})
+set_target_properties(_thaw PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} LINK_DEPENDS ${exports})
+
+file(GLOB sources CONFIGURE_DEPENDS thaw/*.py thaw/*.pyi thaw/py.typed)
+file(MAKE_DIRECTORY ${package})
+foreach(source ${sources})
+  configure_file(${source} ${package}/ COPYONLY)
+endforeach()

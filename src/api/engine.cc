@@ -1,0 +1,173 @@
+#include "api/engine.h"
+
+#include <atomic>
+#include <chrono>
+
+#include "base/text.h"
+#include "cpu/backend.h"
+
+namespace thaw::core {
+namespace {
+
+constexpr std::chrono::milliseconds kStopCheckInterval{30};
+
+int checked_threads(const EngineOptions& options) {
+  check_options(options);
+  return options.threads;
+}
+
+bool is_cuda_device(std::string_view device) {
+  constexpr std::string_view kNumbered = "cuda:";
+  return device == "cuda" || (device.starts_with(kNumbered) && device.size() > kNumbered.size() &&
+                              device.find_first_not_of("0123456789", kNumbered.size()) == device.npos);
+}
+
+void require_array_outputs(const Signature& signature) {
+  for (const Port& output : signature.outputs) {
+    if (is_object(output.dtype)) {
+      refuse("the output {} is a {}, not an array; choose other outputs", quote(output.name), output.dtype);
+    }
+  }
+}
+
+}  // namespace
+
+std::string_view version() { return THAW_VERSION; }
+
+void check_options(const EngineOptions& options) {
+  if (options.precision == "fp16" || options.precision == "int8") {
+    refuse("the precision {} is not supported; use fp32", options.precision);
+  }
+  require(options.precision == "fp32", "there is no precision {}; use fp32", quote(options.precision));
+  if (is_cuda_device(options.device)) refuse("the device {} is not supported; use cpu", options.device);
+  require(options.device == "cpu", "there is no device {}; use cpu", quote(options.device));
+  require(options.threads >= 0 && options.threads <= ThreadPool::kMaxThreads,
+          "the number of threads must be from 1 to {}, or 0 for every core, not {}", ThreadPool::kMaxThreads,
+          options.threads);
+}
+
+void SessionState::reset() {
+  const std::lock_guard turn(turn_);
+  state_.reset();
+}
+
+class Engine::LazyExecutable {
+ public:
+  LazyExecutable(std::unique_ptr<Graph> graph, std::shared_ptr<const Backend> backend)
+      : graph_(std::move(graph)), backend_(std::move(backend)) {}
+
+  const Executable& get(ThreadPool& threads) {
+    std::call_once(once_, [&] {
+      const ThreadPool::Scope scope(&threads);
+      // The graph is used up, so a failure is for good.
+      try {
+        executable_.emplace(std::move(graph_), backend_);
+      } catch (const Error& error) {
+        failure_ = error;
+      } catch (const std::exception& error) {
+        failure_ = Error(Fault::internal, fmt::format("cannot optimise the graph: {}", error.what()));
+      }
+    });
+    if (failure_) throw Error(*failure_);
+    return *executable_;
+  }
+
+ private:
+  std::once_flag once_;
+  std::unique_ptr<Graph> graph_;
+  std::shared_ptr<const Backend> backend_;
+  std::optional<Executable> executable_;
+  std::optional<Error> failure_;
+};
+
+Engine::Engine(std::string path, const EngineOptions& options, const std::function<bool()>& should_stop)
+    : path_(std::move(path)), threads_(checked_threads(options)) {
+  load(options.import, should_stop);
+}
+
+Engine::~Engine() = default;
+
+void Engine::load(const ImportOptions& options, const std::function<bool()>& should_stop) {
+  const ThreadPool::Scope scope(&threads_);
+  Imported imported = import_model(path_, options);
+  with_context(
+      [&] { return printable(path_); },
+      [&] {
+        require_supported(imported.report);
+        other_signatures_ = imported.report.signatures;
+        const std::shared_ptr<const Backend> backend = make_cpu_backend();
+        for (Entry& entry : imported.module.entries) {
+          is_stateful_ |= (entry.graph->effects() & (kWritesState | kRandom)) != 0;
+          signatures_.push_back(Signature::of(entry, *entry.graph));
+          executables_.push_back(std::make_unique<LazyExecutable>(std::move(entry.graph), backend));
+          std::erase(other_signatures_, entry.signature);
+        }
+        require_array_outputs(signature());
+        // Optimising may have found more of the outputs' dimensions.
+        signatures_[0].outputs = Signature::of(imported.module.entries[0], graph(signature())).outputs;
+        if (imported.module.initializer) {
+          initializer_ = std::make_unique<Executable>(std::move(imported.module.initializer), nullptr);
+        }
+        own_session_.state_ = initial_state(should_stop);
+      });
+}
+
+const Signature& Engine::signature(std::string_view name) const {
+  if (name.empty()) return signatures_.at(0);
+  const auto found = std::ranges::find(signatures_, name, &Signature::name);
+  if (found != signatures_.end()) return *found;
+  require(std::ranges::count(other_signatures_, name) == 0,
+          "{}: the signature {} was not loaded; name it when you load the model", printable(path_),
+          quote(name));
+  Strings names = other_signatures_;
+  for (const Signature& known : signatures_) {
+    if (!known.name.empty()) names.push_back(known.name);
+  }
+  fail("{}: there is no signature {}; {}", printable(path_), quote(name), suggest(name, names));
+}
+
+const Executable& Engine::executable(const Signature& signature) const {
+  return executables_.at(&signature - signatures_.data())->get(threads_);
+}
+
+const Graph& Engine::graph(const Signature& signature) const { return executable(signature).graph(); }
+
+State Engine::initial_state(const std::function<bool()>& should_stop) const {
+  State state;
+  if (initializer_) initializer_->run({}, {&threads_, &state, nullptr, should_stop});
+  return state;
+}
+
+std::vector<Tensor> Engine::run_in_turn(const Executable& executable, std::vector<Tensor> feeds,
+                                        const RunControl& control) const {
+  SessionState& session = control.session ? *control.session : own_session_;
+  std::unique_lock turn(session.turn_, std::try_to_lock);
+  while (!turn && !turn.try_lock_for(kStopCheckInterval)) {
+    if (control.should_stop && control.should_stop()) throw Error(Fault::interrupted, "interrupted");
+  }
+  if (!session.state_) session.state_ = initial_state(control.should_stop);
+  return executable.run(std::move(feeds),
+                        {&threads_, &*session.state_, control.observer, control.should_stop});
+}
+
+std::vector<Tensor> Engine::run(const Signature& signature, std::vector<Tensor> feeds,
+                                const RunControl& control) const {
+  std::vector<Tensor> results = with_context(
+      [&] { return printable(path_); },
+      [&] {
+        require_array_outputs(signature);
+        signature.check_feeds(feeds);
+        const Executable& ready = executable(signature);
+        if (is_stateful_) return run_in_turn(ready, std::move(feeds), control);
+        // No run writes to the tables, so all share them; but even a reader may add a name to its State.
+        State tables = *own_session_.state_;
+        return ready.run(std::move(feeds), {&threads_, &tables, control.observer, control.should_stop});
+      });
+  // Callers may write to a result, which could be a constant, a feed, a variable or another result.
+  for (Tensor& result : results) {
+    if (!result.is_unique()) result = result.clone();
+  }
+  return results;
+}
+
+}  // namespace thaw::core

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/signature.h"
+#include "base/thread_pool.h"
+#include "formats/import.h"
+#include "runtime/executable.h"
+
+namespace thaw::core {
+
+// Thaw's own, such as "1.2.3".
+std::string_view version();
+
+struct EngineOptions {
+  ImportOptions import;
+  std::string precision = "fp32";
+  std::string device = "cpu";
+  int threads = 0;  // 0 for the cores that this process may use
+};
+
+// Fails on a value that means nothing, and refuses one that this build cannot honour.
+void check_options(const EngineOptions& options);
+
+// The variables of one session. Its users take turns.
+class SessionState {
+ public:
+  // The next run starts from the model's initial state.
+  void reset();
+
+ private:
+  friend class Engine;
+  std::timed_mutex turn_;
+  std::optional<State> state_;
+};
+
+// All that is optional about a run.
+struct RunControl {
+  SessionState* session = nullptr;  // null for the engine's own
+  Observer* observer = nullptr;
+  std::function<bool()> should_stop;  // see RunOptions
+};
+
+// A loaded model: what the command, the Python package and thaw::Model are thin layers over. Every method
+// may be called from many threads at once.
+class Engine {
+ public:
+  // Makes the default signature ready to run; any other is optimised when it is first run.
+  Engine(std::string path, const EngineOptions& options, const std::function<bool()>& should_stop = {});
+  ~Engine();
+
+  // The default one first.
+  const std::vector<Signature>& signatures() const { return signatures_; }
+  // The default one for an empty name.
+  const Signature& signature(std::string_view name = {}) const;
+  // As optimised.
+  const Graph& graph(const Signature& signature) const;
+  // Whether a run can change the answers of the next, by writing a variable or drawing random numbers.
+  bool is_stateful() const { return is_stateful_; }
+  int threads() const { return threads_.threads(); }
+
+  // `feeds` has a tensor, possibly borrowed, or an empty Tensor for each of the signature's inputs. The
+  // results are in the order of its outputs, and share their memory with nothing.
+  std::vector<Tensor> run(const Signature& signature, std::vector<Tensor> feeds,
+                          const RunControl& control = {}) const;
+
+ private:
+  class LazyExecutable;
+
+  void load(const ImportOptions& options, const std::function<bool()>& should_stop);
+  const Executable& executable(const Signature& signature) const;
+  State initial_state(const std::function<bool()>& should_stop) const;
+  std::vector<Tensor> run_in_turn(const Executable& executable, std::vector<Tensor> feeds,
+                                  const RunControl& control) const;
+
+  std::string path_;
+  mutable ThreadPool threads_;
+  std::vector<Signature> signatures_;
+  std::vector<std::unique_ptr<LazyExecutable>> executables_;  // one for each signature
+  std::unique_ptr<Executable> initializer_;
+  Strings other_signatures_;  // in the file, but not loaded
+  bool is_stateful_ = false;
+  mutable SessionState own_session_;
+};
+
+}  // namespace thaw::core

@@ -1,0 +1,128 @@
+#include "python/arrays.h"
+
+#include <nanobind/ndarray.h>
+
+#include <bit>
+#include <optional>
+
+#include "base/convert.h"
+#include "base/text.h"
+
+namespace thaw::core {
+namespace {
+
+// The slow paths are written in Python.
+nb::object helper(const char* name) { return nb::module_::import_("thaw._arrays").attr(name); }
+
+nb::object checked(PyObject* result) {
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
+// By the codes of Python's struct module.
+std::optional<DType> dtype_of(const Py_buffer& buffer) {
+  const std::string_view format = buffer.format;
+  if (format == "f") return DType::float32;
+  if (format == "d") return DType::float64;
+  if (format == "e") return DType::float16;
+  if (format == "?") return DType::boolean;
+  if (format == "Zf") return DType::complex64;
+  if (format == "Zd") return DType::complex128;
+  if (format.size() != 1) return std::nullopt;
+  const auto of_width = [&](DType narrowest) {
+    return static_cast<DType>(static_cast<int>(narrowest) + std::countr_zero<size_t>(buffer.itemsize));
+  };
+  if (format.find_first_of("bhilq") == 0) return of_width(DType::int8);
+  if (format.find_first_of("BHILQ") == 0) return of_width(DType::uint8);
+  return std::nullopt;
+}
+
+nb::dlpack::dtype to_dlpack(DType dtype) {
+  using Code = nb::dlpack::dtype_code;
+  Code code = Code::Bool;
+  if (is_float(dtype)) code = Code::Float;
+  if (is_integer(dtype)) code = is_signed_integer(dtype) ? Code::Int : Code::UInt;
+  if (is_complex(dtype)) code = Code::Complex;
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * element_size(dtype)), 1};
+}
+
+Tensor read_strings(nb::handle value, const Port& input) {
+  const nb::object shape_and_items = helper("flatten_strings")(value, to_python(quote(input.name)));
+  Shape shape;
+  for (const nb::handle dim : shape_and_items[0]) shape.push_back(nb::cast<int64_t>(dim));
+  Tensor strings = Tensor::allocate(DType::string, shape);
+  const nb::object items = shape_and_items[1];
+  size_t index = 0;
+  for (std::string& text : strings.elements<std::string>()) text = from_python(items[index++]);
+  return strings;
+}
+
+nb::object strings_to_numpy(const Tensor& strings) {
+  nb::list items;
+  for (const std::string& text : strings.elements<std::string>()) {
+    items.append(nb::bytes(text.data(), text.size()));
+  }
+  nb::list shape;
+  for (const int64_t dim : strings.shape()) shape.append(dim);
+  return helper("object_array")(items, shape);
+}
+
+}  // namespace
+
+nb::str to_python(std::string_view text) {
+  return nb::borrow<nb::str>(checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape")));
+}
+
+std::string from_python(nb::handle text) {
+  const nb::object encoded = nb::isinstance<nb::bytes>(text)
+                                 ? nb::borrow(text)
+                                 : checked(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape"));
+  const auto bytes = nb::borrow<nb::bytes>(encoded);
+  return {bytes.c_str(), bytes.size()};
+}
+
+FeedReader::~FeedReader() {
+  for (Py_buffer& buffer : borrowed_) PyBuffer_Release(&buffer);
+}
+
+Tensor FeedReader::borrow(nb::handle value) {
+  if (nb::isinstance<nb::bytes>(value)) return {};
+  Py_buffer& buffer = borrowed_.emplace_back();
+  if (PyObject_GetBuffer(value.ptr(), &buffer, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) != 0) {
+    PyErr_Clear();
+    borrowed_.pop_back();
+    return {};
+  }
+  const std::optional<DType> dtype = dtype_of(buffer);
+  if (!dtype) return {};
+  const size_t alignment = element_size(*dtype) / (is_complex(*dtype) ? 2 : 1);
+  if (buffer.len > 0 && reinterpret_cast<uintptr_t>(buffer.buf) % alignment != 0) return {};
+  return Tensor::view(*dtype, Shape(std::span<const int64_t>(buffer.shape, buffer.ndim)), buffer.buf);
+}
+
+Tensor FeedReader::read(nb::handle value, const Port& input) {
+  if (input.dtype == DType::string) return read_strings(value, input);
+  Tensor feed = borrow(value);
+  if (!feed) {
+    feed =
+        borrow(helper("plain_array")(value, to_python(quote(input.name)), to_python(describe_type(input))));
+  }
+  require(static_cast<bool>(feed), "the feed of the input {} has a type that no model takes",
+          quote(input.name));
+  return convert_feed(feed, input);
+}
+
+nb::object to_numpy(Tensor tensor) {
+  if (tensor.dtype() == DType::string) return strings_to_numpy(tensor);
+  if (tensor.dtype() == DType::bfloat16) tensor = convert(tensor, DType::float32);
+  std::array<size_t, kMaxRank> dims{};
+  std::ranges::copy(tensor.shape(), dims.begin());
+  using Owner = std::shared_ptr<const void>;
+  const nb::capsule owner(new Owner(tensor.owner()),
+                          [](void* held) noexcept { delete static_cast<Owner*>(held); });
+  return nb::ndarray<nb::numpy>(tensor.bytes(), tensor.rank(), dims.data(), owner, nullptr,
+                                to_dlpack(tensor.dtype()))
+      .cast();
+}
+
+}  // namespace thaw::core

@@ -1,0 +1,33 @@
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+_Ports: TypeAlias = list[tuple[str, str, list[int] | None]]
+
+version: str
+
+class SessionState:
+    def reset(self) -> None: ...
+
+class Engine:
+    def __init__(
+        self,
+        path: bytes,
+        inputs: list[str],
+        outputs: list[str],
+        shapes: dict[str, list[int]],
+        values: dict[str, str | bytes],
+        weights: bytes,
+        signature: str,
+        tags: list[str],
+        precision: str,
+        device: str,
+        threads: int,
+        /,
+    ) -> None: ...
+    def signatures(self) -> list[str]: ...
+    def inputs(self) -> _Ports: ...
+    def outputs(self) -> _Ports: ...
+    def run(
+        self, feeds: object, signature: str | None, session: SessionState | None, /
+    ) -> dict[str, NDArray[Any]]: ...
