@@ -1,6 +1,5 @@
 #include "api/engine.h"
 
-#include <atomic>
 #include <chrono>
 
 #include "base/text.h"
@@ -44,6 +43,12 @@ void check_options(const EngineOptions& options) {
   require(options.threads >= 0 && options.threads <= ThreadPool::kMaxThreads,
           "the number of threads must be from 1 to {}, or 0 for every core, not {}", ThreadPool::kMaxThreads,
           options.threads);
+}
+
+bool is_stateful(const Module& module) {
+  return std::ranges::any_of(module.entries, [](const Entry& entry) {
+    return (entry.graph->effects() & (kWritesState | kRandom)) != 0;
+  });
 }
 
 void SessionState::reset() {
@@ -94,10 +99,10 @@ void Engine::load(const ImportOptions& options, const std::function<bool()>& sho
       [&] { return printable(path_); },
       [&] {
         require_supported(imported.report);
+        is_stateful_ = is_stateful(imported.module);
         other_signatures_ = imported.report.signatures;
         const std::shared_ptr<const Backend> backend = make_cpu_backend();
         for (Entry& entry : imported.module.entries) {
-          is_stateful_ |= (entry.graph->effects() & (kWritesState | kRandom)) != 0;
           signatures_.push_back(Signature::of(entry, *entry.graph));
           executables_.push_back(std::make_unique<LazyExecutable>(std::move(entry.graph), backend));
           std::erase(other_signatures_, entry.signature);

@@ -27,6 +27,9 @@ struct EngineOptions {
 // Fails on a value that means nothing, and refuses one that this build cannot honour.
 void check_options(const EngineOptions& options);
 
+// Whether a run can change the answers of the next, by writing a variable or drawing random numbers.
+bool is_stateful(const Module& module);
+
 // The variables of one session. Its users take turns.
 class SessionState {
  public:
@@ -60,8 +63,6 @@ class Engine {
   const Signature& signature(std::string_view name = {}) const;
   // As optimised.
   const Graph& graph(const Signature& signature) const;
-  // Whether a run can change the answers of the next, by writing a variable or drawing random numbers.
-  bool is_stateful() const { return is_stateful_; }
   int threads() const { return threads_.threads(); }
 
   // `feeds` has a tensor, possibly borrowed, or an empty Tensor for each of the signature's inputs. The

@@ -75,7 +75,8 @@ Signature Signature::of(const Entry& entry, const Graph& graph) {
                                 i < entry.defaults.size() ? entry.defaults[i] : Tensor()});
   }
   for (size_t i = 0; i < entry.output_names.size(); ++i) {
-    const Type& type = graph.results().at(i)->type;
+    // A graph with unsupported nodes may have no results.
+    const Type type = i < graph.results().size() ? graph.results()[i]->type : Type();
     signature.outputs.push_back({entry.output_names[i], type.dtype, type.shape});
   }
   return signature;
@@ -98,9 +99,8 @@ size_t Signature::input_index(std::string_view input_name) const {
 
 size_t Signature::only_input() const {
   if (inputs.size() == 1) return 0;
-  const auto must_be_fed = [](const Port& input) { return !input.fallback; };
-  if (std::ranges::count_if(inputs, must_be_fed) == 1) {
-    return std::ranges::find_if(inputs, must_be_fed) - inputs.begin();
+  if (std::ranges::count(inputs, false, &Port::has_fallback) == 1) {
+    return std::ranges::find(inputs, false, &Port::has_fallback) - inputs.begin();
   }
   require(!inputs.empty(), "the model has no inputs, so run it without a feed");
   Strings described;

@@ -14,6 +14,8 @@ struct Port {
   DType dtype;
   Shape shape;
   Tensor fallback;  // of an input that need not be fed
+
+  bool has_fallback() const { return static_cast<bool>(fallback); }
 };
 
 // "float32[?, 224, 224, 3]".

@@ -2,6 +2,7 @@
 
 #include <zip.h>
 
+#include <cstring>
 #include <ctime>
 #include <memory>
 
@@ -92,7 +93,14 @@ void copy_to_file(zip_source_t* source, AtomicFile& file) {
 
 }  // namespace
 
-bool is_zip(std::string_view bytes) { return bytes.starts_with("PK\3\4") || bytes.starts_with("PK\5\6"); }
+bool is_npz(std::string_view bytes) {
+  constexpr size_t kNameLengthOffset = 26;
+  constexpr size_t kNameOffset = 30;
+  if (!bytes.starts_with("PK\3\4") || bytes.size() < kNameOffset) return bytes.starts_with(kEmptyArchive);
+  uint16_t length = 0;
+  std::memcpy(&length, bytes.data() + kNameLengthOffset, sizeof(length));
+  return bytes.substr(kNameOffset, length).ends_with(kEnding);
+}
 
 NamedTensors decode_npz(std::string_view bytes) {
   const Source source = memory_source(bytes);

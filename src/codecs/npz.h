@@ -15,7 +15,8 @@ struct NamedTensor {
 };
 using NamedTensors = std::vector<NamedTensor>;
 
-bool is_zip(std::string_view bytes);
+// By the first bytes: a zip archive that is empty or starts with a .npy file.
+bool is_npz(std::string_view bytes);
 
 // The arrays of what numpy's savez or savez_compressed wrote, in the archive's order.
 NamedTensors decode_npz(std::string_view bytes);

@@ -1,0 +1,148 @@
+#include "cli/arguments.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace thaw::core {
+namespace {
+
+using Words = std::vector<std::string>;
+
+constexpr int kHelpColumn = 32;
+constexpr const char* kFeedHelp =
+    "A FEED is an .npz of named arrays, NAME=FILE or, for a model with one input, an .npy, a JPEG or PNG\n"
+    "picture, a folder of pictures, or a .jsonl with one tf.Example a line. A string input takes any other\n"
+    "file's bytes.";
+constexpr const char* kMainHelp =
+    "Examples:\n"
+    "  thaw inspect model.pb\n"
+    "  thaw run model.pb photo.jpg --preprocess tf --labels names.txt\n"
+    "  thaw run saved_model/ inputs.npz -o outputs.npz\n\n"
+    "`thaw COMMAND --help` lists a command's options.\n"
+    "Exit status: 0 done; 2 bad usage, file or input; 3 unsupported; 4 a fault of Thaw's or of the machine.";
+
+// The options under one heading of a command's help.
+struct Section {
+  template <typename T>
+  CLI::Option* add(const char* name, const char* placeholder, T& target, const char* help) const {
+    CLI::Option* option = command.add_option(name, target, help)->option_text(placeholder)->group(heading);
+    // Each use of a list option takes one word, or it would swallow the feeds after it.
+    return option->allow_extra_args(false)->check(
+        [](const std::string& value) { return value.empty() ? "its value is empty" : ""; });
+  }
+
+  CLI::App& command;
+  const char* heading;
+};
+
+CLI::App& add_model_command(CLI::App& app, const char* name, const char* help, Arguments& arguments) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  command.add_option("MODEL", arguments.model, "A GraphDef, SavedModel or MetaGraph: its file or folder")
+      ->required()
+      ->option_text(" ");
+  command.add_flag("--json", arguments.json, "Print JSON");
+  const Section section{command, "Model"};
+  section.add("--inputs", "A,B", arguments.inputs, "Cut the graph at these tensors")->delimiter(',');
+  section.add("--outputs", "X,Y", arguments.outputs, "Compute these tensors")->delimiter(',');
+  section.add("--shape", "[NAME=]1,480,-1,3", arguments.shapes,
+              "Fix an input's dimensions; -1 leaves one open");
+  section.add("--set", "NAME=VALUE", arguments.values, "Make an input a constant, as in is_training=false");
+  section.add("--weights", "PATH", arguments.weights, "The checkpoint of a graph that has no weights");
+  section.add("--signature", "KEY", arguments.signature, "Of a SavedModel; default: serving_default");
+  section.add("--tags", "A,B", arguments.tags, "Which graph of a SavedModel")->delimiter(',');
+  section.add("--precision", "fp32", arguments.precision, "The precision to compute in");
+  section.add("--device", "cpu", arguments.device, "Where to run");
+  section.add("--threads", "N", arguments.threads, "Default: the cores that this process may use");
+  return command;
+}
+
+void add_feeds(CLI::App& command, Arguments& arguments) {
+  command.add_option("FEED", arguments.feeds, "The inputs; see below")->option_text("...");
+  command.footer(kFeedHelp);
+  const Section section{command, "Pictures"};
+  section.add("--preprocess", "RECIPE", arguments.preprocess,
+              "tf, caffe or torch as in Keras; unit (0 to 1); raw (0 to 255)");
+  section.add("--channels", "rgb|bgr", arguments.channels, "Override the recipe's order of channels");
+  section.add("--mean", "M[,M,M]", arguments.mean, "Override what the recipe subtracts");
+  section.add("--std", "S[,S,S]", arguments.deviation, "Override what the recipe then divides by");
+  section.add("--resize", "HOW", arguments.resize,
+              "stretch, crop, letterbox, none, or MIN:MAX for the two sides");
+}
+
+void define_commands(CLI::App& app, Arguments& arguments) {
+  CLI::App& run = add_model_command(app, "run", "Run a model", arguments);
+  add_feeds(run, arguments);
+  const Section results{run, "Results"};
+  results.add("-o,--output", "OUT.npz", arguments.output, "Save every output by name");
+  results.add("--labels", "FILE", arguments.labels, "Class names: one a line, name,id rows, or JSON");
+  results.add("--threshold", "T", arguments.threshold, "The lowest score to show");
+
+  add_model_command(app, "inspect", "Show a model's inputs, outputs, repairs and unsupported operations",
+                    arguments);
+
+  CLI::App& bench =
+      add_model_command(app, "bench", "Measure load time, latency, throughput and memory", arguments);
+  add_feeds(bench, arguments);
+  bench.add_flag("--profile", arguments.profile, "Also time each layer");
+  Section{bench, "Options"}.add("--seconds", "S", arguments.seconds, "How long to measure; default: 2");
+
+  app.add_subcommand("ops", "List the supported TensorFlow operations");
+}
+
+// CLI11 names neither the nearest command nor the nearest option.
+[[noreturn]] void fail_usage(CLI::App& app, const CLI::ParseError& error) {
+  const std::vector<CLI::App*> chosen = app.get_subcommands();
+  const CLI::App& command = chosen.empty() ? app : *chosen[0];
+  const std::string advice =
+      fmt::format("see `thaw {}--help`", chosen.empty() ? "" : command.get_name() + " ");
+  const Words unknown = app.remaining(true);
+  if (unknown.empty()) fail("{}; {}", printable(error.what()), advice);
+
+  const std::string word = unknown[0].substr(0, unknown[0].find('='));
+  Words known;
+  if (word.starts_with('-')) {
+    for (const CLI::Option* option : command.get_options()) {
+      if (option->nonpositional()) known.push_back(option->get_name());
+    }
+    fail("there is no option {}; {}", quote(word), suggest(word, known));
+  }
+  require(chosen.empty(), "did not expect {}; {}", quote(unknown[0]), advice);
+  for (const CLI::App* each : app.get_subcommands({})) known.push_back(each->get_name());
+  fail("there is no command {}; the commands are {}", quote(word), join(known));
+}
+
+}  // namespace
+
+Arguments parse_arguments(int count, const char* const* words, std::string_view version) {
+  Arguments arguments;
+  CLI::App app("Thaw runs a TensorFlow model as it was saved, without TensorFlow.", "thaw");
+  app.get_formatter()->column_width(kHelpColumn);
+  app.get_formatter()->label("SUBCOMMAND", "COMMAND");
+  app.set_version_flag("--version", fmt::format("thaw {}", version), "Print the version and exit");
+  app.require_subcommand(1);
+  app.group("Commands");
+  define_commands(app, arguments);
+  app.footer(kMainHelp);
+  try {
+    app.parse(count, words);
+  } catch (const CLI::CallForVersion& request) {
+    return {.text = fmt::format("{}\n", request.what())};
+  } catch (const CLI::CallForHelp&) {
+    return {.text = app.help()};
+  } catch (const CLI::ParseError& error) {
+    require(count > 1, "name a command\n\n{}", app.help());
+    fail_usage(app, error);
+  }
+  const std::string name = app.get_subcommands()[0]->get_name();
+  if (name == "run") arguments.command = Command::run;
+  if (name == "inspect") arguments.command = Command::inspect;
+  if (name == "bench") arguments.command = Command::bench;
+  if (name == "ops") arguments.command = Command::ops;
+  return arguments;
+}
+
+}  // namespace thaw::core

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+// This header includes none of the project's, so that the slow arguments.cc is seldom rebuilt.
+
+namespace thaw::core {
+
+enum class Command { print, run, inspect, bench, ops };
+
+// The command line, as typed.
+struct Arguments {
+  Command command = Command::print;
+  std::string text;  // what Command::print prints: the help or the version
+
+  std::string model;
+  std::vector<std::string> feeds;
+
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::vector<std::string> shapes;
+  std::vector<std::string> values;
+  std::string weights;
+  std::string signature;
+  std::vector<std::string> tags;
+  std::string precision = "fp32";
+  std::string device = "cpu";
+  int threads = 0;
+
+  std::string preprocess;
+  std::string channels;
+  std::string mean;
+  std::string deviation;
+  std::string resize;
+
+  std::string labels;
+  std::optional<float> threshold;
+  std::string output;
+  bool json = false;
+  bool profile = false;
+  double seconds = 2;
+};
+
+// Fails on bad usage.
+Arguments parse_arguments(int count, const char* const* words, std::string_view version);
+
+}  // namespace thaw::core

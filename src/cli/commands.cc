@@ -1,0 +1,145 @@
+#include "cli/commands.h"
+
+#include <charconv>
+#include <cmath>
+#include <filesystem>
+
+#include "base/text.h"
+#include "cli/output.h"
+#include "codecs/text_file.h"
+#include "tools/json.h"
+
+namespace thaw::core {
+namespace {
+
+// "1, 2, 3", also in brackets as Python and `inspect` print it. `open` stands for "?" and "None".
+template <typename Number>
+std::vector<Number> parse_numbers(std::string_view typed, std::string_view option,
+                                  std::optional<Number> open = std::nullopt) {
+  std::string_view text = trimmed(typed);
+  if ((text.starts_with('[') && text.ends_with(']')) || (text.starts_with('(') && text.ends_with(')'))) {
+    text = trimmed(text.substr(1, text.size() - 2));
+  }
+  std::vector<Number> numbers;
+  while (!text.empty()) {
+    const size_t length = std::min(text.find(','), text.size());
+    const std::string_view word = trimmed(text.substr(0, length));
+    text.remove_prefix(std::min(length + 1, text.size()));
+    if (open && (word == "?" || word == "None")) {
+      numbers.push_back(*open);
+      continue;
+    }
+    const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), numbers.emplace_back());
+    require(error == std::errc() && end == word.data() + word.size(),
+            "{} takes {}numbers with commas between them, not {}", option,
+            std::is_integral_v<Number> ? "whole " : "", quote(typed));
+  }
+  return numbers;
+}
+
+Strings trimmed_names(const Strings& names) {
+  Strings result;
+  for (const std::string& name : names) result.emplace_back(trimmed(name));
+  return result;
+}
+
+std::string lowered(std::string word) {
+  for (char& c : word) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return word;
+}
+
+EngineOptions engine_options(const Arguments& arguments) {
+  ImportOptions import{.inputs = trimmed_names(arguments.inputs),
+                       .outputs = trimmed_names(arguments.outputs),
+                       .weights = arguments.weights,
+                       .signature = arguments.signature,
+                       .tags = trimmed_names(arguments.tags)};
+  for (const std::string_view text : arguments.shapes) {
+    const size_t equals = text.rfind('=');
+    const std::string name(equals == text.npos ? "" : trimmed(text.substr(0, equals)));
+    const Ints dims = parse_numbers<int64_t>(text.substr(equals + 1), "--shape", kUnknown);
+    const Shape shape = with_context([] { return "--shape"; }, [&] { return Shape(dims); });
+    require(import.shapes.emplace(name, shape).second, "--shape is given twice for one input");
+  }
+  for (const std::string_view text : arguments.values) {
+    const size_t equals = text.find('=');
+    require(equals != text.npos && equals > 0, "--set takes NAME=VALUE, not {}", quote(text));
+    const std::string name(trimmed(text.substr(0, equals)));
+    require(import.set.emplace(name, text.substr(equals + 1)).second, "--set is given twice for {}",
+            quote(name));
+  }
+  return {import, lowered(arguments.precision), lowered(arguments.device), arguments.threads};
+}
+
+PictureOptions picture_options(const Arguments& arguments) {
+  return {
+      {lowered(arguments.preprocess), lowered(arguments.channels),
+       parse_numbers<float>(arguments.mean, "--mean"), parse_numbers<float>(arguments.deviation, "--std")},
+      lowered(arguments.resize)};
+}
+
+// Those of several pictures are named "PICTURE/OUTPUT".
+NamedTensors arrays_to_save(const Results& results, bool is_one_run) {
+  NamedTensors arrays;
+  for (const Result& result : results.results) {
+    const std::string prefix = is_one_run ? "" : std::filesystem::path(result.file).filename().string() + "/";
+    for (const auto& [name, tensor] : result.outputs) arrays.push_back({prefix + name, tensor});
+  }
+  return arrays;
+}
+
+void run_command(const Arguments& arguments) {
+  const bool saves = !arguments.output.empty();
+  std::error_code absent;
+  require(!std::filesystem::equivalent(arguments.output, arguments.model, absent),
+          "-o names the model itself; choose another file");
+  require(!arguments.threshold || !std::isnan(*arguments.threshold), "--threshold takes a number");
+  if (saves) check_can_save(arguments.output);
+
+  const Engine engine(arguments.model, engine_options(arguments));
+  const Feeds feeds(engine, arguments.feeds, picture_options(arguments), notify);
+  const auto show = [&](const Result& result) {
+    if (!arguments.json) print(to_string(result));
+  };
+  const Results results =
+      run_feeds(engine, feeds, {arguments.labels, arguments.threshold, saves}, notify, show);
+  if (arguments.json) print(to_json(results));
+  if (saves && !results.results.empty()) {
+    save(arguments.output, arrays_to_save(results, !results.is_of_pictures || feeds.is_single_picture()));
+  }
+  require(results.failures.empty(), "{} of {} pictures failed", results.failures.size(),
+          feeds.pictures().size());
+}
+
+void inspect_command(const Arguments& arguments) {
+  const Inspection inspection = inspect(arguments.model, engine_options(arguments));
+  print(arguments.json ? to_json(inspection) : to_string(inspection));
+  with_context([&] { return printable(arguments.model); }, [&] { require_supported(inspection.report); });
+}
+
+void bench_command(const Arguments& arguments) {
+  require(arguments.seconds >= 0 && std::isfinite(arguments.seconds), "--seconds takes a number from 0 up");
+  const Benchmark result =
+      benchmark(arguments.model, engine_options(arguments), arguments.feeds, picture_options(arguments),
+                {arguments.seconds, arguments.profile}, notify);
+  print(arguments.json ? to_json(result) : to_string(result));
+}
+
+}  // namespace
+
+void execute(const Arguments& arguments) {
+  switch (arguments.command) {
+    case Command::print:
+      return print(arguments.text);
+    case Command::run:
+      return run_command(arguments);
+    case Command::inspect:
+      return inspect_command(arguments);
+    case Command::bench:
+      return bench_command(arguments);
+    case Command::ops:
+      return print(join(supported_tensorflow_ops(), "\n") + "\n");
+  }
+}
+
+}  // namespace thaw::core

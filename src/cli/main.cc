@@ -1,0 +1,32 @@
+#include <csignal>
+
+#include "api/engine.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+
+namespace {
+
+constexpr int kBadInput = 2;
+constexpr int kUnsupported = 3;
+constexpr int kFault = 4;
+
+}  // namespace
+
+int main(int count, char** words) {
+  using namespace thaw::core;
+  std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on file sizes is an error, which cleans up
+  try {
+    execute(parse_arguments(count, words, version()));
+    return 0;
+  } catch (const Error& error) {
+    notify(error.what());
+    if (error.fault() == Fault::bad_input) return kBadInput;
+    return error.fault() == Fault::unsupported ? kUnsupported : kFault;
+  } catch (const std::bad_alloc&) {
+    notify("out of memory");
+  } catch (const std::exception& error) {
+    notify(fmt::format("internal error: {}", printable(error.what())));
+  }
+  return kFault;
+}

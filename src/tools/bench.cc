@@ -1,0 +1,138 @@
+#include "tools/bench.h"
+
+#include <chrono>
+#include <cmath>
+#include <fstream>
+#include <numeric>
+#include <random>
+
+#include "base/convert.h"
+#include "base/text.h"
+#include "cpu/backend.h"
+#include "tools/table.h"
+
+namespace thaw::core {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr size_t kFewestRuns = 3;
+constexpr size_t kMostRuns = 100'000;  // so that the times do not add to the peak memory
+constexpr double kWarmUpShare = 0.1;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+// The time of each call.
+std::vector<double> repeat(double seconds, size_t fewest, FunctionRef<void()> work) {
+  std::vector<double> times;
+  const Clock::time_point begin = Clock::now();
+  while (times.size() < fewest || (times.size() < kMostRuns && seconds_since(begin) < seconds)) {
+    const Clock::time_point start = Clock::now();
+    work();
+    times.push_back(seconds_since(start));
+  }
+  return times;
+}
+
+// Floats from 0 to 1 and pixels from 0 to 255. Other integers are 0, which any table of indices has.
+Tensor generate(const Port& input) {
+  Shape shape = input.shape;
+  if (shape.rank() > 0 && shape[0] == kUnknown) shape.set(0, 1);
+  require(input.dtype != DType::string, "the input {} takes strings, which cannot be made up; give a feed",
+          quote(input.name));
+  require(shape.is_static(), "the input {} is {}; give a feed, or fix its open dimensions with --shape",
+          quote(input.name), describe_type(input));
+  if (!is_float(input.dtype) && input.dtype != DType::uint8) return Tensor::zeros(input.dtype, shape);
+  Tensor values = Tensor::allocate(DType::float32, shape);
+  std::minstd_rand random;
+  std::uniform_real_distribution<float> uniform(0, is_float(input.dtype) ? 1 : 255);
+  for (float& value : values.elements<float>()) value = uniform(random);
+  return convert(values, input.dtype);
+}
+
+std::vector<Tensor> complete_feeds(const Signature& signature, const Feeds& feeds) {
+  std::vector<Tensor> tensors =
+      feeds.pictures().empty() ? feeds.fixed() : feeds.with_picture(feeds.pictures()[0]);
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (!tensors[i] && !signature.inputs[i].has_fallback()) tensors[i] = generate(signature.inputs[i]);
+  }
+  signature.check_feeds(tensors);  // so that no conversion is timed
+  return tensors;
+}
+
+// getrusage would count the peak of the parent that forked this process.
+int64_t peak_resident_bytes() {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "VmHWM:") {
+  }
+  int64_t kibibytes = 0;
+  status >> kibibytes;
+  return kibibytes * 1024;
+}
+
+std::string milliseconds(double seconds) {
+  return fmt::format("{:.{}f} ms", 1e3 * seconds, seconds < 1e-3 ? 3 : 2);
+}
+
+}  // namespace
+
+double Benchmark::percentile(double percent) const {
+  const auto rank = static_cast<size_t>(std::ceil(percent / 100 * static_cast<double>(latencies.size())));
+  return latencies[std::max<size_t>(rank, 1) - 1];
+}
+
+double Benchmark::mean() const {
+  return std::accumulate(latencies.begin(), latencies.end(), 0.0) / static_cast<double>(latencies.size());
+}
+
+Benchmark benchmark(const std::string& path, const EngineOptions& engine_options,
+                    const Strings& feed_arguments, const PictureOptions& picture_options,
+                    const BenchOptions& options, Notify notify) {
+  const Clock::time_point start = Clock::now();
+  const Engine engine(path, engine_options);
+  Benchmark result{
+      .instruction_set = cpu_instruction_set(), .threads = engine.threads(), .load = seconds_since(start)};
+
+  const Signature& signature = engine.signature();
+  const std::vector<Tensor> feeds =
+      complete_feeds(signature, Feeds(engine, feed_arguments, picture_options, notify));
+  for (size_t i = 0; i < feeds.size(); ++i) {
+    result.inputs.push_back({signature.inputs[i].name, feeds[i].dtype(), feeds[i].shape()});
+  }
+  const auto run = [&] { engine.run(signature, feeds); };
+  result.first_run = repeat(0, 1, run)[0];
+  repeat(kWarmUpShare * options.seconds, 1, run);
+  result.latencies = repeat(options.seconds, kFewestRuns, run);
+  std::ranges::sort(result.latencies);
+  result.peak_bytes = peak_resident_bytes();
+
+  if (options.profile) {
+    Profiler profiler;
+    const auto observed_run = [&] { engine.run(signature, feeds, {.observer = &profiler}); };
+    result.profile = profiler.layers(std::ssize(repeat(options.seconds / 2, kFewestRuns, observed_run)));
+  }
+  return result;
+}
+
+std::string to_string(const Benchmark& benchmark) {
+  Table table("<<");
+  for (const Port& input : benchmark.inputs)
+    table.add({"input", printable(input.name) + ": " + describe_type(input)});
+  table.add({"device", fmt::format("cpu, {}, {} thread{}", benchmark.instruction_set, benchmark.threads,
+                                   benchmark.threads == 1 ? "" : "s")});
+  table.add({"load", milliseconds(benchmark.load)});
+  table.add({"first run", milliseconds(benchmark.first_run)});
+  table.add(
+      {"latency", fmt::format("median {}; min {}, p90 {}, p99 {}", milliseconds(benchmark.percentile(50)),
+                              milliseconds(benchmark.percentile(0)), milliseconds(benchmark.percentile(90)),
+                              milliseconds(benchmark.percentile(99)))});
+  table.add({"throughput", fmt::format("{:.1f} runs a second, over {} runs", 1 / benchmark.mean(),
+                                       benchmark.latencies.size())});
+  table.add({"peak memory", fmt::format("{:.1f} MB", static_cast<double>(benchmark.peak_bytes) / 1e6)});
+  return benchmark.profile ? to_string(*benchmark.profile) + "\n" + table.text() : table.text();
+}
+
+}  // namespace thaw::core

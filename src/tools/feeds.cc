@@ -1,0 +1,213 @@
+#include "tools/feeds.h"
+
+#include <filesystem>
+
+#include "base/text.h"
+#include "codecs/npy.h"
+#include "codecs/picture.h"
+#include "codecs/text_file.h"
+#include "ops/example.h"
+#include "tools/examples.h"
+
+namespace thaw::core {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool has_ending(const std::string& path, std::initializer_list<std::string_view> endings) {
+  std::string ending = fs::path(path).extension();
+  for (char& c : ending) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return std::ranges::count(endings, ending) > 0;
+}
+
+// Also those that Thaw cannot read, so that they are reported rather than passed over.
+bool has_picture_ending(const std::string& path) {
+  return has_ending(path,
+                    {".jpg", ".jpeg", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff", ".heic", ".avif"});
+}
+
+bool is_picture(std::string_view bytes) {
+  const PictureFormat format = picture_format(bytes);
+  return format == PictureFormat::jpeg || format == PictureFormat::png;
+}
+
+bool holds_picture(const std::string& path) {
+  try {
+    return is_picture(MappedFile::open(path)->bytes());
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+Strings list_pictures(const std::string& folder) {
+  Strings paths;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error); entry != fs::directory_iterator();
+       entry.increment(error)) {
+    const std::string path = entry->path();
+    if (entry->path().filename().string().starts_with('.')) continue;
+    if (has_picture_ending(path) || holds_picture(path)) paths.push_back(path);
+  }
+  require(!error, "cannot read the folder {}: {}", quote(folder), error.message());
+  require(!paths.empty(), "the folder {} has no JPEG or PNG pictures", quote(folder));
+  std::ranges::sort(paths);
+  return paths;
+}
+
+// A serialized Example starts with a line end, and a text may start with a byte order mark.
+bool starts_with_json_object(std::string_view bytes) {
+  const std::string_view line = trimmed(bytes.substr(0, bytes.find_first_of("\r\n")));
+  return (line.starts_with('{') || line.starts_with("\uFEFF{")) && line.ends_with('}');
+}
+
+// The strings lie along the first axis that may have their number, and every other axis is 1.
+Tensor as_strings(const Strings& strings, const Port& input, int rank_if_unknown) {
+  Ints dims(input.shape.has_rank() ? input.shape.rank() : rank_if_unknown, 1);
+  const int64_t count = std::ssize(strings);
+  if (count > 1) {
+    int axis = 0;
+    while (axis < std::ssize(dims) && !compatible(input.shape[axis], count)) ++axis;
+    require(axis < std::ssize(dims), "the input {} is {}, which cannot take {} examples at once",
+            quote(input.name), describe_type(input), count);
+    dims[axis] = count;
+  }
+  return Tensor::of(Shape(dims), strings);
+}
+
+Tensor as_string(std::string_view bytes, const Port& input) {
+  return as_strings({std::string(bytes)}, input, 0);
+}
+
+Tensor read_picture(const std::string& path, const Port& input,
+                    const std::optional<PicturePreparer>& preparer) {
+  const auto file = MappedFile::open(path);
+  if (!preparer) return as_string(file->bytes(), input);
+  return with_context([&] { return printable(path); },
+                      [&] { return preparer->prepare(decode_rgb(file->bytes())); });
+}
+
+}  // namespace
+
+Feeds::Feeds(const Engine& engine, const Strings& arguments, PictureOptions options, Notify notify)
+    : engine_(engine),
+      signature_(engine.signature()),
+      options_(std::move(options)),
+      notify_(notify),
+      fixed_(signature_.inputs.size()) {
+  for (const std::string& argument : arguments) {
+    const size_t equals = argument.find('=');
+    std::error_code unreadable;
+    if (equals == argument.npos || fs::exists(argument, unreadable)) {
+      add(argument, std::nullopt);
+    } else {
+      add(argument.substr(equals + 1), signature_.input_index(argument.substr(0, equals)));
+    }
+  }
+  require(
+      options_.empty() || uses_options_,
+      "--preprocess, --channels, --mean, --std and --resize apply only to a picture that is fed to a numeric "
+      "input; leave them out");
+}
+
+std::vector<Tensor> Feeds::with_picture(const std::string& path) const {
+  std::vector<Tensor> feeds = fixed_;
+  feeds[picture_input_] = read_picture(path, signature_.inputs[picture_input_], preparer_);
+  return feeds;
+}
+
+void Feeds::add(const std::string& path, std::optional<size_t> input) {
+  std::error_code unreadable;
+  if (fs::is_directory(path, unreadable)) {
+    has_folder_ = true;
+    return add_pictures(list_pictures(path), choose_input(input));
+  }
+  const File file = MappedFile::open(path);
+  const bool is_array = is_npz(file->bytes()) || is_npy(file->bytes());
+  if (is_picture(file->bytes()) || (has_picture_ending(path) && !is_array)) {
+    return add_pictures({path}, choose_input(input));
+  }
+  with_context([&] { return printable(path); }, [&] { add_file(path, file, input); });
+}
+
+void Feeds::add_file(const std::string& path, const File& file, std::optional<size_t> input) {
+  const std::string_view bytes = file->bytes();
+  if (is_npz(bytes)) return add_arrays(decode_npz(bytes), input);
+  if (is_npy(bytes)) return set(choose_input(input), decode_npy(bytes, file));
+  require(!has_ending(path, {".npy", ".npz"}), "it is {}; write it with numpy's save or savez",
+          bytes.empty() ? "empty" : "not in numpy's format");
+
+  const size_t index = choose_input(input);
+  const Port& port = signature_.inputs[index];
+  require(port.dtype == DType::string,
+          "the input {} takes {}, and this file is not an .npz, an .npy, a JPEG or a PNG", quote(port.name),
+          describe_type(port));
+  const bool is_examples =
+      has_ending(path, {".jsonl", ".ndjson"}) ||
+      (starts_with_json_object(bytes) && !example_feature_types(engine_.graph(signature_)).empty());
+  set(index, is_examples ? read_examples(bytes, port) : as_string(bytes, port));
+}
+
+void Feeds::add_arrays(const NamedTensors& arrays, std::optional<size_t> input) {
+  if (arrays.size() == 1 && (input || !signature_.find_input(arrays[0].name))) {
+    // With several inputs to choose from, a wrong name is the likelier mistake.
+    const bool is_ambiguous = std::ranges::count(signature_.inputs, false, &Port::has_fallback) > 1;
+    return set(!input && is_ambiguous ? signature_.input_index(arrays[0].name) : choose_input(input),
+               arrays[0].tensor);
+  }
+  require(!input,
+          "it holds {} arrays, and NAME=FILE takes one; leave out NAME= to feed them by their own names",
+          arrays.size());
+  for (const auto& [name, tensor] : arrays) set(signature_.input_index(name), tensor);
+}
+
+void Feeds::add_pictures(const Strings& paths, size_t input) {
+  const Port& port = signature_.inputs[input];
+  if (pictures_.empty()) {
+    require(!fixed_[input], "the input {} is fed twice", quote(port.name));
+    picture_input_ = input;
+    preparer_ = preparer_for(port);
+  } else if (input != picture_input_) {
+    require(paths.size() == 1, "only the first input that is fed pictures can take a folder of them");
+    return set(input, read_picture(paths[0], port, preparer_for(port)));
+  }
+  pictures_.insert(pictures_.end(), paths.begin(), paths.end());
+}
+
+void Feeds::set(size_t input, Tensor tensor) {
+  require(!fixed_[input] && (pictures_.empty() || input != picture_input_), "the input {} is fed twice",
+          quote(signature_.inputs[input].name));
+  fixed_[input] = std::move(tensor);
+}
+
+size_t Feeds::choose_input(std::optional<size_t> named) const {
+  try {
+    return named ? *named : signature_.only_input();
+  } catch (const Error& error) {
+    if (signature_.inputs.empty()) throw;
+    fail("{}; write NAME=FILE", error.what());
+  }
+}
+
+std::optional<PicturePreparer> Feeds::preparer_for(const Port& input) {
+  if (input.dtype == DType::string) return std::nullopt;
+  const PicturePreparer preparer =
+      with_context([&] { return "input " + quote(input.name); },
+                   [&] { return PicturePreparer(options_, input.dtype, input.shape); });
+  uses_options_ = true;
+  notify_("recipe " + preparer.describe());
+  return preparer;
+}
+
+Tensor Feeds::read_examples(std::string_view jsonl, const Port& input) const {
+  const std::map<std::string, DType> types = example_feature_types(engine_.graph(signature_));
+  require(!types.empty(), "the model parses no tf.Examples; feed its strings as an .npy or .npz file");
+  const EncodedExamples examples = encode_examples(jsonl, types);
+  Strings known;
+  for (const auto& feature : types) known.push_back(feature.first);
+  for (const std::string& name : examples.unread_features) {
+    notify_(fmt::format("warning: the model reads no feature {}; {}", quote(name), suggest(name, known)));
+  }
+  return as_strings(examples.serialized, input, 1);
+}
+
+}  // namespace thaw::core

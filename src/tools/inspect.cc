@@ -1,0 +1,104 @@
+#include "tools/inspect.h"
+
+#include <utility>
+
+#include "base/text.h"
+#include "tools/table.h"
+
+namespace thaw::core {
+namespace {
+
+constexpr size_t kLineWidth = 100;
+
+std::string show_size(int64_t bytes) {
+  if (bytes < 1000) return fmt::format("{} bytes", bytes);
+  const bool is_small = bytes < 1'000'000;
+  return fmt::format("{:.1f} {}", static_cast<double>(bytes) / (is_small ? 1e3 : 1e6),
+                     is_small ? "kB" : "MB");
+}
+
+// A list with commas, in indented lines.
+std::string wrapped(const Strings& items, std::string_view indent) {
+  std::string text;
+  std::string line;
+  for (const std::string& item : items) {
+    if (!line.empty() && line.size() + item.size() > kLineWidth) {
+      text += std::exchange(line, "") + ",\n";
+    }
+    line += std::string(line.empty() ? indent : ", ") + item;
+  }
+  return line.empty() ? text : text + line + "\n";
+}
+
+std::string show_ports(std::string_view title, const std::vector<Port>& ports, bool are_typed) {
+  if (ports.empty()) return fmt::format("\n{}: none\n", title);
+  Table table("<<<");
+  for (const Port& port : ports) {
+    table.add(
+        {printable(port.name), are_typed ? describe_type(port) : "", port.has_fallback() ? "optional" : ""});
+  }
+  return fmt::format("\n{}\n{}", title, table.text("  "));
+}
+
+std::string show_overview(const Inspection& inspection) {
+  const ImportReport& report = inspection.report;
+  Table table("<<");
+  table.add({"model", printable(inspection.path)});
+  table.add({"format", fmt::format("{}, {}", report.format, show_size(report.file_bytes))});
+  Strings signatures;
+  for (const std::string& name : report.signatures) {
+    const bool is_marked = name == inspection.signature.name && report.signatures.size() > 1;
+    signatures.push_back(printable(name) + (is_marked ? " (shown)" : ""));
+  }
+  if (!signatures.empty()) table.add({"signatures", join(signatures)});
+  if (inspection.is_stateful) table.add({"state", "kept from one run to the next"});
+  return table.text();
+}
+
+std::string show_operations(const Inspection& inspection) {
+  std::vector<std::pair<int64_t, std::string>> by_count;
+  for (const auto& [op, count] : inspection.report.op_counts) by_count.emplace_back(-count, op);
+  std::ranges::sort(by_count);
+  Strings items;
+  for (const auto& [negated_count, op] : by_count)
+    items.push_back(fmt::format("{} {}", -negated_count, printable(op)));
+  return fmt::format("\n{} operations\n{}", inspection.operation_count(), wrapped(items, "  "));
+}
+
+std::string show_unsupported(const Unsupported& unsupported) {
+  Strings nodes;
+  for (const std::string& node : unsupported.nodes) nodes.push_back(printable(node));
+  return fmt::format("  {}{}{}\n{}", printable(unsupported.op), unsupported.reason.empty() ? "" : ": ",
+                     unsupported.reason, wrapped(nodes, "    "));
+}
+
+}  // namespace
+
+int64_t Inspection::operation_count() const {
+  int64_t total = 0;
+  for (const auto& entry : report.op_counts) total += entry.second;
+  return total;
+}
+
+Inspection inspect(const std::string& path, const EngineOptions& options) {
+  check_options(options);
+  ThreadPool threads(options.threads);
+  const ThreadPool::Scope scope(&threads);
+  Imported imported = import_model(path, options.import);
+  const Entry& entry = imported.module.entries.at(0);
+  return {path, std::move(imported.report), Signature::of(entry, *entry.graph), is_stateful(imported.module)};
+}
+
+std::string to_string(const Inspection& inspection) {
+  const ImportReport& report = inspection.report;
+  std::string text = show_overview(inspection) + show_ports("inputs", inspection.signature.inputs, true) +
+                     show_ports("outputs", inspection.signature.outputs, report.unsupported.empty()) +
+                     show_operations(inspection);
+  if (!report.repairs.empty()) text += "\nrepairs and choices\n";
+  for (const std::string& repair : report.repairs) text += fmt::format("  {}\n", repair);
+  if (!report.unsupported.empty()) text += "\nunsupported\n";
+  for (const Unsupported& unsupported : report.unsupported) text += show_unsupported(unsupported);
+  return text;
+}
+
+}  // namespace thaw::core

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+#include "api/engine.h"
+
+namespace thaw::core {
+
+struct Inspection {
+  std::string path;
+  ImportReport report;
+  // Without outputs' types when something is unsupported, as the graph is then incomplete.
+  Signature signature;
+  bool is_stateful = false;
+
+  int64_t operation_count() const;
+};
+
+// Also of a model that cannot run.
+Inspection inspect(const std::string& path, const EngineOptions& options);
+
+std::string to_string(const Inspection& inspection);
+
+}  // namespace thaw::core

@@ -1,0 +1,204 @@
+#include "tools/json.h"
+
+#include <fmt/format.h>
+
+#include <charconv>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "base/convert.h"
+#include "codecs/text_file.h"
+
+namespace thaw::core {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string dump(const Json& document) {
+  return document.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+}
+
+// JSON has no numbers for NaN and the infinities.
+Json real(double value) {
+  if (std::isfinite(value)) return value;
+  if (std::isnan(value)) return "NaN";
+  return value > 0 ? "Infinity" : "-Infinity";
+}
+
+// The double with the float's shortest digits, so that 0.1 is not printed as 0.10000000149011612.
+Json real(float value) {
+  char digits[32];
+  double shortest = value;
+  std::from_chars(digits, std::to_chars(digits, std::end(digits), value).ptr, shortest);
+  return real(shortest);
+}
+
+Json bytes(const std::string& text) {
+  if (is_utf8(text)) return text;
+  const std::span octets(reinterpret_cast<const uint8_t*>(text.data()), text.size());
+  return {{"hex", fmt::format("{:02x}", fmt::join(octets, ""))}};
+}
+
+template <typename T>
+Json complex_pair(std::complex<T> value) {
+  return Json::array({real(value.real()), real(value.imag())});
+}
+
+// `tensor` has one of the types that `widened` gives.
+Json element(const Tensor& tensor, int64_t i) {
+  switch (tensor.dtype()) {
+    case DType::float32:
+      return real(tensor.data<float>()[i]);
+    case DType::float64:
+      return real(tensor.data<double>()[i]);
+    case DType::complex64:
+      return complex_pair(tensor.data<Complex64>()[i]);
+    case DType::complex128:
+      return complex_pair(tensor.data<Complex128>()[i]);
+    case DType::boolean:
+      return tensor.data<bool>()[i];
+    case DType::uint64:
+      return tensor.data<uint64_t>()[i];
+    case DType::string:
+      return bytes(tensor.data<std::string>()[i]);
+    default:
+      return tensor.data<int64_t>()[i];
+  }
+}
+
+Tensor widened(const Tensor& tensor) {
+  const DType dtype = tensor.dtype();
+  if (dtype == DType::float16 || dtype == DType::bfloat16) return convert(tensor, DType::float32);
+  return is_integer(dtype) && dtype != DType::uint64 ? convert(tensor, DType::int64) : tensor;
+}
+
+// The lists from `axis` inwards, of the elements from `next` on.
+Json nested(const Tensor& tensor, int axis, int64_t& next) {
+  if (axis == tensor.rank()) return element(tensor, next++);
+  Json list = Json::array();
+  for (int64_t i = 0; i < tensor.dim(axis); ++i) list.push_back(nested(tensor, axis + 1, next));
+  return list;
+}
+
+template <typename Items, typename Describe>
+Json list_of(const Items& items, const Describe& describe) {
+  Json list = Json::array();
+  for (const auto& item : items) list.push_back(describe(item));
+  return list;
+}
+
+Json dimensions(const Shape& shape) {
+  if (!shape.has_rank()) return nullptr;
+  return list_of(shape, [](int64_t dim) { return dim == kUnknown ? Json() : Json(dim); });
+}
+
+Json port(const Port& described) {
+  return {{"name", described.name},
+          {"dtype", to_string(described.dtype)},
+          {"shape", dimensions(described.shape)}};
+}
+
+Json output(const NamedTensor& named) {
+  Json object = port({named.name, named.tensor.dtype(), named.tensor.shape()});
+  int64_t next = 0;
+  // An empty tensor may have any number of empty rows.
+  object["values"] = named.tensor.size() == 0 ? Json::array() : nested(widened(named.tensor), 0, next);
+  return object;
+}
+
+Json scored_class(const ScoredClass& scored) {
+  return {{"score", real(scored.score)},
+          {"label", scored.label},
+          {"name", scored.name.empty() ? Json() : Json(scored.name)}};
+}
+
+Json result(const Result& described) {
+  Json object = Json::object();
+  const bool is_of_picture = !described.file.empty();
+  if (is_of_picture) object["file"] = described.file;
+  if (!is_of_picture || !described.classes) object["outputs"] = list_of(described.outputs, output);
+  if (described.classes) {
+    object["classes"] = list_of(described.classes->best, scored_class);
+    object["scores"] = described.classes->are_probabilities ? "probabilities" : "raw";
+  }
+  return object;
+}
+
+Json layer(const LayerProfile& profile, double all_seconds) {
+  return {{"sources", profile.sources},
+          {"op", profile.op},
+          {"kernel", profile.kernel},
+          {"input_shapes", list_of(profile.input_shapes, dimensions)},
+          {"output_shapes", list_of(profile.output_shapes, dimensions)},
+          {"calls", profile.calls},
+          {"ms", 1e3 * profile.seconds},
+          {"share", profile.seconds / all_seconds},
+          {"gflops", profile.flops > 0 ? Json(profile.flops / profile.seconds / 1e9) : Json()}};
+}
+
+}  // namespace
+
+std::string to_json(const Results& results) {
+  if (!results.is_of_pictures) return dump(result(results.results.at(0)));
+  Json document = {{"results", list_of(results.results, result)}};
+  for (const Failure& failure : results.failures) {
+    document["errors"].push_back({{"file", failure.file}, {"error", failure.message}});
+  }
+  return dump(document);
+}
+
+std::string to_json(const Inspection& inspection) {
+  const ImportReport& report = inspection.report;
+  const Signature& signature = inspection.signature;
+  const auto input = [](const Port& described) {
+    Json object = port(described);
+    object["optional"] = described.has_fallback();
+    return object;
+  };
+  const auto typed_if_known = [&](const Port& described) {
+    Json object = port(described);
+    if (!report.unsupported.empty()) object["dtype"] = object["shape"] = nullptr;
+    return object;
+  };
+  const auto unsupported = [](const Unsupported& entry) {
+    return Json{{"op", entry.op}, {"reason", entry.reason}, {"nodes", entry.nodes}};
+  };
+  return dump({{"model", inspection.path},
+               {"format", report.format},
+               {"bytes", report.file_bytes},
+               {"signatures", report.signatures},
+               {"signature", signature.name.empty() ? Json() : Json(signature.name)},
+               {"inputs", list_of(signature.inputs, input)},
+               {"outputs", list_of(signature.outputs, typed_if_known)},
+               {"stateful", inspection.is_stateful},
+               {"operations", inspection.operation_count()},
+               {"op_counts", report.op_counts},
+               {"repairs", report.repairs},
+               {"unsupported", list_of(report.unsupported, unsupported)}});
+}
+
+std::string to_json(const Benchmark& benchmark) {
+  Json document = {{"inputs", list_of(benchmark.inputs, port)},
+                   {"instruction_set", benchmark.instruction_set},
+                   {"threads", benchmark.threads},
+                   {"load_ms", 1e3 * benchmark.load},
+                   {"first_run_ms", 1e3 * benchmark.first_run},
+                   {"latency_ms",
+                    {{"min", 1e3 * benchmark.percentile(0)},
+                     {"p50", 1e3 * benchmark.percentile(50)},
+                     {"p90", 1e3 * benchmark.percentile(90)},
+                     {"p99", 1e3 * benchmark.percentile(99)},
+                     {"max", 1e3 * benchmark.percentile(100)},
+                     {"mean", 1e3 * benchmark.mean()}}},
+                   {"runs", benchmark.latencies.size()},
+                   {"runs_per_second", 1 / benchmark.mean()},
+                   {"peak_memory_bytes", benchmark.peak_bytes}};
+  if (benchmark.profile) {
+    const double all_seconds = total_seconds(*benchmark.profile);
+    document["layers"] =
+        list_of(*benchmark.profile, [&](const LayerProfile& each) { return layer(each, all_seconds); });
+  }
+  return dump(document);
+}
+
+}  // namespace thaw::core

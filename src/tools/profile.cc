@@ -1,0 +1,115 @@
+#include "tools/profile.h"
+
+#include "base/text.h"
+#include "tools/table.h"
+
+namespace thaw::core {
+namespace {
+
+constexpr size_t kOperandsShown = 2;
+
+// The multiplications and additions of the plain algorithm, whichever the kernel uses.
+double count_flops(const Node& node, std::span<Tensor* const> inputs, std::span<Tensor* const> outputs) {
+  const std::string_view op = node.op().name;
+  if (inputs.size() < 2 || outputs.empty() || outputs[0]->size() <= 0) return 0;
+  const Tensor& x = *inputs[0];
+  const Tensor& weights = *inputs[1];
+  if (x.size() <= 0 || weights.size() <= 0) return 0;
+  const auto product = [](int64_t a, int64_t b) {
+    return 2 * static_cast<double>(a) * static_cast<double>(b);
+  };
+  // The fused forms keep these operands first.
+  if (op.ends_with("Conv")) return product(outputs[0]->size() / outputs[0]->dim(-1), weights.size());
+  if (op.ends_with("ConvTranspose")) return product(x.size() / x.dim(-1), weights.size());
+  if (op.ends_with("MatMul")) {
+    return product(outputs[0]->size(), x.dim(node.attrs().get_or("transpose_a", false) ? -2 : -1));
+  }
+  return 0;
+}
+
+std::vector<Shape> shapes_of(std::span<Tensor* const> tensors) {
+  std::vector<Shape> shapes;
+  for (const Tensor* tensor : tensors) shapes.push_back(tensor->shape());
+  return shapes;
+}
+
+std::string show_shapes(const std::vector<Shape>& shapes) {
+  Strings shown;
+  for (const Shape& shape : std::span(shapes).first(std::min(shapes.size(), kOperandsShown))) {
+    shown.push_back(shape.rank() == 0 ? "scalar" : join(shape.dims(), "x"));
+  }
+  return join(shown, " ");
+}
+
+Strings figures(const LayerProfile& layer, double all_seconds) {
+  return {fmt::format("{:.3f}", 1e3 * layer.seconds),
+          fmt::format("{:.1f}%", 100 * layer.seconds / all_seconds),
+          layer.flops > 0 ? fmt::format("{:.1f}", layer.flops / layer.seconds / 1e9) : "",
+          fmt::format("{:g}", layer.calls),
+          layer.op,
+          layer.kernel};
+}
+
+// The slowest first.
+std::vector<LayerProfile> sums_by_kernel(const std::vector<LayerProfile>& layers) {
+  std::vector<LayerProfile> sums;
+  for (const LayerProfile& layer : layers) {
+    auto sum = std::ranges::find_if(sums, [&](const LayerProfile& other) {
+      return other.op == layer.op && other.kernel == layer.kernel;
+    });
+    if (sum == sums.end()) sum = sums.insert(sum, {.op = layer.op, .kernel = layer.kernel});
+    sum->calls += layer.calls;
+    sum->seconds += layer.seconds;
+    sum->flops += layer.flops;
+  }
+  std::ranges::sort(sums, std::greater(), &LayerProfile::seconds);
+  return sums;
+}
+
+}  // namespace
+
+void Profiler::on_node(const Node& node, std::string_view kernel, std::span<Tensor* const> inputs,
+                       std::span<Tensor* const> outputs, double seconds) {
+  const auto [position, is_new] = positions_.emplace(&node, totals_.size());
+  if (is_new) {
+    totals_.push_back({node.sources, std::string(node.op().name), std::string(kernel), shapes_of(inputs),
+                       shapes_of(outputs)});
+  }
+  LayerProfile& total = totals_[position->second];
+  total.calls += 1;
+  total.seconds += seconds;
+  total.flops += count_flops(node, inputs, outputs);
+}
+
+std::vector<LayerProfile> Profiler::layers(int64_t runs) const {
+  std::vector<LayerProfile> means = totals_;
+  for (LayerProfile& layer : means) {
+    for (double* figure : {&layer.calls, &layer.seconds, &layer.flops}) *figure /= static_cast<double>(runs);
+  }
+  return means;
+}
+
+double total_seconds(const std::vector<LayerProfile>& layers) {
+  double total = 0;
+  for (const LayerProfile& layer : layers) total += layer.seconds;
+  return total;
+}
+
+std::string to_string(const std::vector<LayerProfile>& layers) {
+  const double all_seconds = total_seconds(layers);
+  Table by_layer(">>>><<<<<");
+  by_layer.add({"ms", "share", "GFLOP/s", "calls", "op", "kernel", "inputs", "outputs", "source"});
+  for (const LayerProfile& layer : layers) {
+    std::string source = layer.sources.empty() ? "" : printable(layer.sources[0]);
+    if (layer.sources.size() > 1) source += fmt::format(" +{}", layer.sources.size() - 1);
+    Strings row = figures(layer, all_seconds);
+    row.insert(row.end(), {show_shapes(layer.input_shapes), show_shapes(layer.output_shapes), source});
+    by_layer.add(std::move(row));
+  }
+  Table by_kernel(">>>><<");
+  by_kernel.add({"ms", "share", "GFLOP/s", "calls", "op", "kernel"});
+  for (const LayerProfile& sum : sums_by_kernel(layers)) by_kernel.add(figures(sum, all_seconds));
+  return fmt::format("by layer\n{}\nby kernel\n{}", by_layer.text("  "), by_kernel.text("  "));
+}
+
+}  // namespace thaw::core

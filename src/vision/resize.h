@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/tensor.h"
+
+namespace thaw::core {
+
+struct PictureSize {
+  int64_t height = kUnknown;
+  int64_t width = kUnknown;
+};
+
+// How one axis of a picture lies in the model's input.
+struct AxisPlacement {
+  int64_t size = 0;     // of the input
+  int64_t covered = 0;  // by the picture, from the start; the rest is padding
+  double scale = 1;     // the input's pixels for each of the picture's
+  int64_t cut = 0;      // the scaled pixels that are cropped from the start
+};
+
+struct Placement {
+  AxisPlacement rows;
+  AxisPlacement columns;
+};
+
+// How pictures of any size are brought to a size that the model takes.
+class ResizeRule {
+ public:
+  // `text` is the value of --resize, or empty for the default. Either side of `wanted` may be open.
+  ResizeRule(std::string_view text, PictureSize wanted);
+
+  Placement place(PictureSize picture) const;
+  // "stretched to 224x224".
+  std::string describe() const;
+
+ private:
+  enum class Mode { stretch, crop, letterbox, none, sides };
+
+  void parse_sides(std::string_view text);
+  Placement place_unchecked(PictureSize picture) const;
+
+  Mode mode_ = Mode::sides;
+  PictureSize wanted_;
+  int short_side_ = 0;
+  int long_side_ = 0;
+};
+
+// The covered part of the input as float32, from uint8 [height, width, channels]. The interpolation is that
+// of OpenCV's INTER_LINEAR: pixel centres at halves, and no smoothing before shrinking.
+Tensor resample_picture(const Tensor& picture, const Placement& placement);
+
+}  // namespace thaw::core
