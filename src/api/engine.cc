@@ -117,6 +117,14 @@ void Engine::load(const ImportOptions& options, const std::function<bool()>& sho
       });
 }
 
+Strings Engine::signature_names() const {
+  Strings names;
+  for (const Signature& known : signatures_) {
+    if (!known.name.empty()) names.push_back(known.name);
+  }
+  return names;
+}
+
 const Signature& Engine::signature(std::string_view name) const {
   if (name.empty()) return signatures_.at(0);
   const auto found = std::ranges::find(signatures_, name, &Signature::name);
@@ -124,10 +132,8 @@ const Signature& Engine::signature(std::string_view name) const {
   require(std::ranges::count(other_signatures_, name) == 0,
           "{}: the signature {} was not loaded; name it when you load the model", printable(path_),
           quote(name));
-  Strings names = other_signatures_;
-  for (const Signature& known : signatures_) {
-    if (!known.name.empty()) names.push_back(known.name);
-  }
+  Strings names = signature_names();
+  names.insert(names.end(), other_signatures_.begin(), other_signatures_.end());
   fail("{}: there is no signature {}; {}", printable(path_), quote(name), suggest(name, names));
 }
 

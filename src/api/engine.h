@@ -57,8 +57,8 @@ class Engine {
   Engine(std::string path, const EngineOptions& options, const std::function<bool()>& should_stop = {});
   ~Engine();
 
-  // The default one first.
-  const std::vector<Signature>& signatures() const { return signatures_; }
+  // Those that are loaded, the default one first; none for a format without signatures.
+  Strings signature_names() const;
   // The default one for an empty name.
   const Signature& signature(std::string_view name = {}) const;
   // As optimised.

@@ -108,6 +108,11 @@ size_t Signature::only_input() const {
   fail("the model has {} inputs, so each feed needs the name of one: {}", inputs.size(), join(described));
 }
 
+void Signature::add_feed(std::vector<Tensor>& feeds, size_t input, Tensor feed) const {
+  if (feeds[input]) fail("the input {} is fed twice", quote(inputs[input].name));
+  feeds[input] = std::move(feed);
+}
+
 void Signature::check_feeds(std::vector<Tensor>& feeds) const {
   if (feeds.size() != inputs.size()) panic("{} feeds for {} inputs", feeds.size(), inputs.size());
   Strings missing;

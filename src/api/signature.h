@@ -32,6 +32,8 @@ struct Signature {
   // The input for a feed without a name: the only one, or the only one that must be fed.
   size_t only_input() const;
 
+  // Fails if that input has a feed already.
+  void add_feed(std::vector<Tensor>& feeds, size_t input, Tensor feed) const;
   // Takes a feed or an empty Tensor for each input, and leaves exactly what the graph's parameters want.
   // Floats of another width are converted, as are integers that fit.
   void check_feeds(std::vector<Tensor>& feeds) const;

@@ -6,7 +6,6 @@
 #include <optional>
 
 #include "api/engine.h"
-#include "base/text.h"
 #include "python/arrays.h"
 
 namespace thaw::core {
@@ -84,18 +83,14 @@ nb::list describe_ports(const std::vector<Port>& ports) {
 
 nb::list signature_names(const Engine& engine) {
   nb::list names;
-  for (const Signature& signature : engine.signatures()) {
-    if (!signature.name.empty()) names.append(to_python(signature.name));
-  }
+  for (const std::string& name : engine.signature_names()) names.append(to_python(name));
   return names;
 }
 
 std::vector<Tensor> read_feeds(const Signature& signature, nb::handle given, FeedReader& reader) {
   std::vector<Tensor> feeds(signature.inputs.size());
   const auto feed = [&](size_t index, nb::handle value) {
-    const Port& input = signature.inputs[index];
-    if (feeds[index]) fail("the input {} is fed twice", quote(input.name));
-    feeds[index] = reader.read(value, input);
+    signature.add_feed(feeds, index, reader.read(value, signature.inputs[index]));
   };
   if (nb::isinstance<nb::dict>(given)) {
     for (const auto [name, value] : nb::borrow<nb::dict>(given)) {
