@@ -22,6 +22,9 @@ Family decode_lowerings();
 Family rnn_lowerings();
 Family signal_lowerings();
 Family identity_lowerings();
+Family search_lowerings();
+Family segment_lowerings();
+Family diagonal_lowerings();
 Family indexing_lowerings();
 Family shape_lowerings();
 Family list_lowerings();
@@ -41,6 +44,9 @@ inline std::vector<Family> all_families() {
       rnn_lowerings(),
       signal_lowerings(),
       identity_lowerings(),
+      search_lowerings(),
+      segment_lowerings(),
+      diagonal_lowerings(),
       indexing_lowerings(),
       shape_lowerings(),
       list_lowerings(),

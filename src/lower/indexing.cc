@@ -4,6 +4,7 @@
 #include "ops/elementwise.h"
 #include "ops/layout.h"
 #include "ops/scatter.h"
+#include "ops/sequence.h"
 #include "ops/shape.h"
 
 namespace thaw::core {
@@ -37,6 +38,7 @@ constexpr Lowering kLowerings[] = {
     {"Gather", [](Call& c) { return gather(c[0], c[1]); }},
     {"GatherV2", [](Call& c) { return gather_on_axis(c); }},
     {"GatherNd", [](Call& c) { return gather_nd(c[0], c[1], bad_indices(c)); }},
+    {"GatherTree Addons>GatherTree", [](Call& c) { return trace_beams(c[0], c[1], c[2], c[3]); }},
 
     {"ScatterNd",
      [](Call& c) { return scatter(Combine::add, zeros(c[2], c[1].dtype()), c[0], c[1], bad_indices(c)); }},

@@ -9,6 +9,7 @@
 #include "ops/join.h"
 #include "ops/layout.h"
 #include "ops/pad.h"
+#include "ops/sequence.h"
 #include "ops/slice.h"
 
 namespace thaw::core {
@@ -71,17 +72,20 @@ Ints positions_in(const std::string& format, const std::string& letters) {
   return positions;
 }
 
+std::string spatial_letters(std::string format) {
+  std::erase_if(format, [](char letter) { return letter == 'N' || letter == 'C'; });
+  return format;
+}
+
+// The input has an entry for each letter, or for the spatial ones alone.
 Val permute_by_format(Call& c) {
-  std::string source = c.text("src_format", "NHWC");
-  std::string target = c.text("dst_format", "NCHW");
-  const int64_t length = c[0].shape()[0];
-  if (length == kUnknown) refuse("the length of its input must be known");
-  if (length == std::ssize(source) - 2) {  // the spatial dimensions alone
-    for (std::string* format : {&source, &target})
-      std::erase_if(*format, [](char x) { return x == 'N' || x == 'C'; });
-  }
-  require(length == std::ssize(source), "{} entries do not fit the format {}", length, quote(source));
-  return gather(c[0], c.builder.ints(positions_in(source, target)));
+  const std::string source = c.text("src_format", "NHWC");
+  const std::string target = c.text("dst_format", "NCHW");
+  const Val all = c.builder.ints(positions_in(source, target));
+  const Val spatial = c.builder.ints(positions_in(spatial_letters(source), spatial_letters(target)));
+  const Val length = expand_dims(dim(c[0], 0), 0);
+  const Val first = select(equal(length, shape_of(all)), c.builder.ints({0}), shape_of(all));
+  return gather(c[0], slice(concat({all, spatial}, 0), first, length));
 }
 
 Val map_axes_by_format(Call& c) {
@@ -107,6 +111,11 @@ constexpr Lowering kLowerings[] = {
     {"ConjugateTranspose", [](Call& c) { return conj(transpose(c[0], c[1])); }},
     {"Reverse", [](Call& c) { return reverse_flagged_axes(c); }},
     {"ReverseV2", [](Call& c) { return reverse(c[0], c[1]); }},
+    {"ReverseSequence",
+     [](Call& c) {
+       return reverse_sequences(c[0], c[1], c.integer("batch_dim", 0), c.attrs.integer("seq_dim"));
+     }},
+    {"Roll", [](Call& c) { return roll(c[0], c[1], c[2]); }},
     {"BroadcastTo", [](Call& c) { return broadcast_to(c[0], c[1]); }},
     {"Tile", [](Call& c) { return tile(c[0], c[1]); }},
     {"Fill", [](Call& c) { return fill(c); }},

@@ -35,6 +35,19 @@ void require_integers(const Infer& in, int operand) {
   require(is_integer(in.dtype(operand)), "input {} should hold integers, not {}", operand, in.dtype(operand));
 }
 
+int64_t scalar_count(Infer& in, int operand, std::string_view what) {
+  require(in.shape(operand).rank() <= 0, "{} should be a scalar, and has the shape {}", what,
+          in.shape(operand));
+  return KnownInts(in, operand).count_at(0, what);
+}
+
+DType position_type(const Attrs& attrs, int64_t length) {
+  const DType dtype = attrs.dtype("dtype");
+  require(is_signed_integer(dtype) && length >> (8 * element_size(dtype) - 1) <= 0,
+          "{} cannot hold the positions in an axis of size {}", dtype, length);
+  return dtype;
+}
+
 KnownInts::KnownInts(Infer& in, int operand) : is_whole_(in.value(operand) != nullptr) {
   require_integers(in, operand);
   values_ = in.partial_ints(operand);

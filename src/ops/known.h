@@ -24,6 +24,10 @@ inline int64_t size_between(const Shape& shape, int first, int last) {
 Shape with_new_axis(const Shape& shape, int64_t axis, int64_t dim);
 
 void require_integers(const Infer& in, int operand);
+// A scalar operand that cannot be negative, or kUnknown; the error calls it `what`.
+int64_t scalar_count(Infer& in, int operand, std::string_view what);
+// The attribute "dtype": an integer type that holds every position up to `length`.
+DType position_type(const Attrs& attrs, int64_t length);
 
 // The elements of an integer operand.
 class KnownInts {

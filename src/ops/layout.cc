@@ -110,6 +110,41 @@ void run_reverse(KernelCall& k) {
   emit_strided(k, offset, strides);
 }
 
+void infer_roll(Infer& in) {
+  require_integers(in, 1);
+  require_integers(in, 2);
+  require(in.shape(0).rank() != 0, "a scalar cannot be rolled");
+  require(in.shape(1).rank() <= 1 && compatible(in.shape(1), in.shape(2)),
+          "shifts of the shape {} do not go with axes of the shape {}", in.shape(1), in.shape(2));
+  in.result(in.dtype(0), in.shape(0));
+}
+
+// A shift cuts an axis into a head and a tail that change places; each choice of them is one block to copy.
+void run_roll(KernelCall& k) {
+  const Shape& x = k[0].shape();
+  const Ints amounts = k[1].to_ints(), axes = k[2].to_ints();
+  PerAxis shifts{};
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int64_t dim = std::max<int64_t>(x[axes[i]], 1);
+    int64_t& shift = shifts[x.normalize_axis(axes[i])];
+    shift = (shift + amounts[i] % dim + dim) % dim;
+  }
+  Shape pieces;
+  for (int axis = 0; axis < x.rank(); ++axis) pieces.push_back(shifts[axis] == 0 ? 1 : 2);
+  const PerAxis strides = row_major_strides(x);
+  Coordinates is_tail(pieces);
+  do {
+    StridedCopy copy;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      const int64_t head = x[axis] - shifts[axis];
+      copy.from_offset += is_tail[axis] ? head * strides[axis] : 0;
+      copy.to_offset += is_tail[axis] ? 0 : shifts[axis] * strides[axis];
+      copy.loop(is_tail[axis] ? shifts[axis] : head, strides[axis], strides[axis]);
+    }
+    copy.run(k[0], k.output());
+  } while (is_tail.advance());
+}
+
 constexpr OpDef layout_op(std::string_view name, void (*infer)(Infer&), void (*run)(KernelCall&)) {
   return {.name = name, .operands = {2}, .infer = infer, .reference = run, .moves = Moves::first_operand};
 }
@@ -128,6 +163,7 @@ const OpDef op::transpose = layout_op("Transpose", infer_transpose, run_transpos
 const OpDef op::broadcast_to = layout_op("BroadcastTo", infer_broadcast_to, run_broadcast_to);
 const OpDef op::tile = layout_op("Tile", infer_tile, run_tile);
 const OpDef op::reverse = layout_op("Reverse", infer_reverse, run_reverse);
+const OpDef op::roll{"Roll", {3}, infer_roll, run_roll};
 
 Val transpose(Val x, Val perm) { return build(op::transpose, {x, perm}); }
 Val transpose(Val x, const Ints& perm) { return transpose(x, ints_beside(x, perm)); }
@@ -135,6 +171,7 @@ Val broadcast_to(Val x, Val shape) { return build(op::broadcast_to, {x, shape});
 Val tile(Val x, Val multiples) { return build(op::tile, {x, multiples}); }
 Val reverse(Val x, Val axes) { return build(op::reverse, {x, axes}); }
 Val reverse(Val x, const Ints& axes) { return reverse(x, ints_beside(x, axes)); }
+Val roll(Val x, Val shifts, Val axes) { return build(op::roll, {x, shifts, axes}); }
 
 Val zeros(Val shape, DType dtype) {
   return broadcast_to(shape.builder().constant(Tensor::zeros(dtype, {})), shape);

@@ -14,6 +14,8 @@ extern const OpDef broadcast_to;
 extern const OpDef tile;
 // (x, axes) -> x backwards along those axes.
 extern const OpDef reverse;
+// (x, shifts, axes) -> x rotated along those axes, towards their ends.
+extern const OpDef roll;
 }  // namespace op
 
 Val transpose(Val x, Val perm);
@@ -22,6 +24,7 @@ Val broadcast_to(Val x, Val shape);
 Val tile(Val x, Val multiples);
 Val reverse(Val x, Val axes);
 Val reverse(Val x, const Ints& axes);
+Val roll(Val x, Val shifts, Val axes);
 
 // The zero of a string is the empty one.
 Val zeros(Val shape, DType dtype);

@@ -99,8 +99,9 @@ void run_scatter(KernelCall& k) {
 
 void infer_one_hot(Infer& in) {
   require_integers(in, 0);
-  for (int i = 1; i < in.count(); ++i) in.shape(i, 0);
-  const int64_t depth = KnownInts(in, 1).count_at(0, "the depth");
+  in.shape(2, 0);
+  in.shape(3, 0);
+  const int64_t depth = scalar_count(in, 1, "the depth");
   in.result(in.common_dtype(2, 4), with_new_axis(in.shape(0), in.attrs.integer("axis"), depth));
 }
 
