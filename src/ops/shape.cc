@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ops/known.h"
+#include "ops/shared_dims.h"
 #include "ops/slice.h"
 
 namespace thaw::core {
@@ -141,7 +142,7 @@ const OpDef op::ensure_shape = view_op("EnsureShape", 1, infer_ensure_shape);
 
 Val shape_of(Val x, DType dtype) { return build(op::shape_of, {x}, {{"dtype", dtype}}); }
 Val broadcast_shapes(Val a, Val b) { return build(op::broadcast_shapes, {a, b}); }
-Val reshape(Val x, Val shape) { return build(op::reshape, {x, shape}); }
+Val reshape(Val x, Val shape) { return build(op::reshape, {x, with_wildcard_resolved(shape, x)}); }
 Val reshape(Val x, const Ints& shape) { return reshape(x, ints_beside(x, shape)); }
 Val expand_dims(Val x, Val axis) { return build(op::expand_dims, {x, axis}); }
 Val squeeze(Val x, const Ints& axes) { return build(op::squeeze, {x}, {{"axes", axes}}); }

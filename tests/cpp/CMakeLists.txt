@@ -1,1 +1,2 @@
 find_package(GTest REQUIRED)
+thaw_test(ops thaw_ops)

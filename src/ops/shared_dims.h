@@ -1,0 +1,11 @@
+#pragma once
+
+#include "ir/builder.h"
+
+namespace thaw::core {
+
+// `shape`, with its -1 worked out where its other unknown entries are read from `x` itself. Reshaping a
+// [?, 7, 7, 64] to [shape(x)[0], -1] leaves 3136, although the size of neither is known.
+Val with_wildcard_resolved(Val shape, Val x);
+
+}  // namespace thaw::core
