@@ -1,0 +1,2 @@
+add_subdirectory(tensorflow)
+thaw_library(formats PUBLIC thaw_tensorflow)

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+
+namespace thaw::core {
+
+enum class Format { graph_def, meta_graph, saved_model };
+
+// What a file is, by its content. Fails, with the next step, on one that is not a model that Thaw reads.
+Format recognise(std::string_view bytes);
+
+}  // namespace thaw::core
