@@ -1,0 +1,69 @@
+#include "cpu/kernels/channelwise.h"
+
+#include <vector>
+
+#include "base/parallel.h"
+#include "base/shape.h"
+#include "cpu/kernels/simd/api.h"
+
+namespace thaw::core::cpu {
+namespace {
+
+// The taps of an output position that fall inside the input.
+std::pair<int64_t, int64_t> inside_taps(const Axis& axis, int64_t position) {
+  const int64_t origin = axis.source(position, 0);
+  return {ceil_div(std::max<int64_t>(0, -origin), axis.dilation),
+          std::min(axis.size, ceil_div(std::max<int64_t>(0, axis.input - origin), axis.dilation))};
+}
+
+void for_each_row(const Geometry& g, const float* input, float* output, FunctionRef<void(const simd::WindowRow&)> run) {
+  const Axis& depth = g.axes[0];
+  const Axis& height = g.axes[1];
+  const Axis& width = g.axes[2];
+  const int64_t row_size = width.output * g.in_channels;
+  const int64_t cost = row_size * std::min<int64_t>(g.taps(), 1024) / 4;
+  parallel_ranges(g.batch * depth.output * height.output, cost, [&](int64_t begin, int64_t end) {
+    std::vector<simd::WindowRow::Source> sources;
+    for (int64_t row = begin; row < end; ++row) {
+      const int64_t y = row % height.output;
+      const int64_t z = row / height.output % depth.output;
+      const int64_t image = row / height.output / depth.output;
+      const auto [first_z, end_z] = inside_taps(depth, z);
+      const auto [first_y, end_y] = inside_taps(height, y);
+      sources.clear();
+      for (int64_t tap_z = first_z; tap_z < end_z; ++tap_z) {
+        for (int64_t tap_y = first_y; tap_y < end_y; ++tap_y) {
+          const int64_t source = (image * depth.input + depth.source(z, tap_z)) * height.input + height.source(y, tap_y);
+          sources.push_back({input + source * width.input * g.in_channels, (tap_z * height.size + tap_y) * width.size});
+        }
+      }
+      run({sources.data(), std::ssize(sources), width, g.in_channels, output + row * row_size});
+    }
+  });
+}
+
+}  // namespace
+
+PackedMatrices pack_depthwise_filter(const Geometry& g, const float* filter, const float* scale) {
+  PackedMatrices packed(1, g.taps(), g.in_channels, nullptr, PackedMatrices::Panels::whole_width);
+  packed.pack({filter, 0, g.in_channels, 1, scale});
+  return packed;
+}
+
+void depthwise_conv(const Geometry& geometry, const float* input, const PackedMatrices& filter,
+                    const Epilogue& epilogue, float* output) {
+  for_each_row(geometry, input, output, [&](const simd::WindowRow& row) {
+    const float* residual = epilogue.residual ? epilogue.residual + (row.output - output) : nullptr;
+    simd::depthwise_row(row, filter.panel(0, 0), {epilogue.bias, residual, epilogue.activation});
+  });
+}
+
+void max_pool(const Geometry& geometry, const float* input, float* output) {
+  for_each_row(geometry, input, output, [](const simd::WindowRow& row) { simd::max_pool_row(row); });
+}
+
+void average_pool(const Geometry& geometry, const float* input, float* output) {
+  for_each_row(geometry, input, output, [](const simd::WindowRow& row) { simd::average_pool_row(row); });
+}
+
+}  // namespace thaw::core::cpu

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "cpu/kernels/activation.h"
+#include "cpu/kernels/geometry.h"
+#include "cpu/kernels/packed.h"
+
+// 3x3 convolution with stride 1 by Winograd's F(2x2, 3x3) and F(4x4, 3x3), which take 4/9 and 1/4 of the
+// multiplications, and 16/9 and 4 times the weights.
+
+namespace thaw::core::cpu {
+
+bool suits_winograd(const Geometry& geometry);
+// The tile, 2 or 4, that should be fastest; 0 if the direct convolution should.
+int choose_winograd_tile(const Geometry& geometry);
+
+PackedMatrices pack_winograd_filter(const Geometry& geometry, int tile, const float* filter, const float* scale);
+void winograd_conv(const Geometry& geometry, int tile, const float* input, const PackedMatrices& filter,
+                   const Epilogue& epilogue, float* output);
+
+}  // namespace thaw::core::cpu
