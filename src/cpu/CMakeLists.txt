@@ -1,1 +1,2 @@
-thaw_library(cpu PUBLIC thaw_runtime)
+add_subdirectory(kernels)
+thaw_library(cpu PUBLIC thaw_runtime thaw_kernels)

@@ -1,19 +1,50 @@
 #include "cpu/backend.h"
 
-#include "runtime/backend.h"
+#include "cpu/choosers.h"
+#include "cpu/kernels/simd/api.h"
+#include "ops/conv.h"
+#include "ops/elementwise.h"
+#include "ops/fused.h"
+#include "ops/matmul.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
+#include "rewrite/rules.h"
 
 namespace thaw::core {
 namespace {
 
+bool has_float_work(const KernelSite& site) {
+  const auto is_empty = [](const Tensor* input) { return input->size() == 0; };
+  return !site.inputs.empty() && site[0].dtype() == DType::float32 && std::ranges::none_of(site.inputs, is_empty) &&
+         site.outputs.size() == 1 && site.outputs[0].dtype == DType::float32 && site.outputs[0].shape.size() > 0;
+}
+
 class CpuBackend : public Backend {
  public:
-  Rules rules() const override { return {}; }
-  Kernel choose_kernel(const KernelSite& /*site*/) const override { return {}; }
+  Rules rules() const override { return fusion_rules(); }
+
+  Kernel choose_kernel(const KernelSite& site) const override {
+    if (!has_float_work(site)) return {};
+    const Fusion* fusion = Fusion::of(site.node.op());
+    const OpDef* op = fusion ? fusion->core : &site.node.op();
+    if (op == &op::conv) return cpu::choose_conv(site, workshop_);
+    if (op == &op::conv_transpose) return cpu::choose_conv_transpose(site, workshop_);
+    if (op == &op::matmul) return cpu::choose_matmul(site, workshop_);
+    if (op == &op::pool) return cpu::choose_pool(site);
+    if (op == &op::unary) return cpu::choose_unary(site);
+    if (op == &op::binary) return cpu::choose_binary(site);
+    if (op == &op::reduce) return cpu::choose_reduce(site);
+    if (op == &op::softmax) return cpu::choose_softmax(site);
+    return {};
+  }
+
+ private:
+  mutable cpu::Workshop workshop_;
 };
 
 }  // namespace
 
 std::shared_ptr<const Backend> make_cpu_backend() { return std::make_shared<CpuBackend>(); }
-std::string cpu_instruction_set() { return "scalar"; }
+std::string cpu_instruction_set() { return cpu::simd::target().name; }
 
 }  // namespace thaw::core

@@ -10,5 +10,10 @@ Rules portable_rules();
 // The groups of portable_rules, one a file.
 Rules folding_rules();
 Rules control_rules();
+Rules layout_rules();
+Rules recognition_rules();
+
+// For backends whose convolutions and products take the ops of ops/fused.h.
+Rules fusion_rules();
 
 }  // namespace thaw::core

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "base/memory.h"
+#include "cpu/weight_cache.h"
+#include "runtime/backend.h"
+
+// Each chooses the kernel for a float32 node whose inputs and outputs are not empty. An empty Kernel leaves the
+// node to its reference kernel.
+
+namespace thaw::core::cpu {
+
+// What the kernels of one backend share.
+struct Workshop {
+  WeightCache weights;
+  BufferPool scratch;
+};
+
+// These three take the fused ops too.
+Kernel choose_conv(const KernelSite& site, Workshop& workshop);
+Kernel choose_conv_transpose(const KernelSite& site, Workshop& workshop);
+Kernel choose_matmul(const KernelSite& site, Workshop& workshop);
+
+Kernel choose_pool(const KernelSite& site);
+Kernel choose_unary(const KernelSite& site);
+Kernel choose_binary(const KernelSite& site);
+Kernel choose_reduce(const KernelSite& site);
+Kernel choose_softmax(const KernelSite& site);
+
+}  // namespace thaw::core::cpu

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string_view>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "base/tensor.h"
+#include "cpu/kernels/packed.h"
+
+namespace thaw::core::cpu {
+
+using Packed = std::vector<PackedMatrices>;
+
+// Packs each constant once for each layout, however many nodes, shapes and threads use it.
+class WeightCache {
+ public:
+  // `layout` is whatever else decides the packing. `scale` may be empty.
+  std::shared_ptr<const Packed> get(const Tensor& weights, const Tensor& scale, std::string_view kernel,
+                                    const Ints& layout, FunctionRef<Packed()> pack);
+
+ private:
+  struct Entry {
+    std::weak_ptr<const void> source;  // when it is gone, its address may come to hold other weights
+    Shape shape;
+    Tensor scale;
+    std::string_view kernel;
+    Ints layout;
+    std::shared_ptr<const Packed> packed;
+  };
+
+  std::mutex mutex_;
+  std::multimap<const void*, Entry> entries_;
+};
+
+}  // namespace thaw::core::cpu
