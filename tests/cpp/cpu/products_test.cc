@@ -1,0 +1,159 @@
+#include "cpu/every_target.h"
+#include "ops/conv.h"
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/pool.h"
+
+namespace thaw::core {
+namespace {
+
+using Kernels = std::set<std::string_view>;
+
+class Products : public EveryTarget {
+ protected:
+  // A window, with the sizes of its taps and of an input that it fits.
+  struct Sweep {
+    Window window;
+    Shape taps;
+    Shape pixels;
+  };
+
+  Sweep random_sweep(int64_t most_dilation) {
+    const auto rank = static_cast<int>(random_.pick({1, 2, 2, 3}));
+    Sweep sweep{Window::dense(rank), {}, {random_.between(1, 2)}};
+    sweep.window.is_same = random_.flip();
+    for (int axis = 0; axis < rank; ++axis) {
+      const int64_t size = random_.between(1, 6 - rank);
+      sweep.window.strides[axis] = random_.pick({1, 1, 2, 3});
+      sweep.window.dilations[axis] = random_.between(1, most_dilation);
+      if (!sweep.window.is_same) {
+        sweep.window.pads_before[axis] = random_.between(0, size - 1);
+        sweep.window.pads_after[axis] = random_.between(0, size - 1);
+      }
+      sweep.taps.push_back(size);
+      sweep.pixels.push_back((size - 1) * sweep.window.dilations[axis] + random_.between(1, 40 / (rank * rank)));
+    }
+    return sweep;
+  }
+
+  Val weights(Builder& b, const Shape& shape) { return random_.between(0, 4) ? constant(b, shape) : input(b, shape); }
+
+  Val with_epilogue(Val y) {
+    Builder& b = y.builder();
+    if (random_.flip()) y = y * constant(b, {y.shape()[-1]});
+    if (random_.flip()) y = y + constant(b, {y.shape()[-1]});
+    if (random_.flip()) y = y + input(b, y.shape());
+    return random_.pick({y, relu(y), relu(y), maximum(y, -1), leaky_relu(y, 0.1), y * sigmoid(y)});
+  }
+};
+
+TEST_F(Products, Convolution) {
+  for (int i = 0; i < 120; ++i) {
+    check([&](Builder& b) {
+      const Sweep s = random_sweep(2);
+      const int64_t groups = random_.pick({1, 1, 1, 2, 3});
+      const int64_t depth = random_.between(1, 12);
+      const Val x = input(b, s.pixels + Shape{depth * groups});
+      return with_epilogue(conv(x, weights(b, s.taps + Shape{depth, random_.between(2, 70) * groups}), s.window));
+    });
+  }
+  EXPECT_TRUE(kernels_.contains("direct"));
+  EXPECT_FALSE(kernels_.contains("reference"));
+}
+
+TEST_F(Products, ConvolutionDeeperThanOnePass) {
+  for (const int64_t depth : {100, 200, 700}) {
+    check([&](Builder& b) {
+      Window window = Window::dense(2);
+      window.strides = {2, 2};
+      return with_epilogue(conv(input(b, {1, 7, 9, depth}), constant(b, {3, 3, depth, 37}), window));
+    });
+  }
+}
+
+TEST_F(Products, Winograd) {
+  for (int i = 0; i < 40; ++i) {
+    check([&](Builder& b) {
+      Window window = Window::dense(2);
+      window.pads_before = {random_.between(0, 3), random_.between(0, 1)};
+      window.pads_after = {random_.between(0, 1), random_.between(0, 7)};
+      const bool is_wide = i % 8 == 0;
+      const int64_t depth = random_.between(24, 70);
+      const int64_t side = is_wide ? 10 : 22;
+      const Val x = input(b, {random_.between(1, 2), random_.between(3, side), random_.between(3, side), depth});
+      const int64_t columns = is_wide ? random_.between(250, 330) : random_.between(17, 70);
+      return with_epilogue(conv(x, weights(b, {3, 3, depth, columns}), window));
+    });
+  }
+  EXPECT_TRUE(kernels_.contains("winograd 2x2"));
+  EXPECT_TRUE(kernels_.contains("winograd 4x4"));
+}
+
+TEST_F(Products, Depthwise) {
+  for (int i = 0; i < 100; ++i) {
+    check([&](Builder& b) {
+      const Sweep s = random_sweep(3);
+      const int64_t channels = random_.between(1, 100);
+      return with_epilogue(conv(input(b, s.pixels + Shape{channels}), weights(b, s.taps + Shape{1, channels}), s.window));
+    });
+  }
+  EXPECT_EQ(kernels_, Kernels{"depthwise"});
+}
+
+TEST_F(Products, Transposed) {
+  for (int i = 0; i < 150; ++i) {
+    check([&](Builder& b) {
+      const Sweep s = random_sweep(1);
+      const int64_t groups = random_.pick({1, 1, 2});
+      const int64_t columns = random_.between(1, 40);
+      const int64_t channels = random_.between(1, 10) * groups;
+      const Shape result = s.pixels + Shape{columns * groups};
+      const Val x = input(b, s.window.output_shape(result, s.taps.dims(), channels));
+      return with_epilogue(conv_transpose(x, weights(b, s.taps + Shape{columns, channels}),
+                                          b.ints({result.begin(), result.end()}), s.window));
+    });
+  }
+  EXPECT_TRUE(kernels_.contains("transposed"));
+}
+
+TEST_F(Products, Pooling) {
+  for (int i = 0; i < 100; ++i) {
+    check([&](Builder& b) {
+      const Sweep s = random_sweep(1);
+      const Val x = input(b, s.pixels + Shape{random_.between(1, 100)});
+      return (i % 2 ? max_pool : average_pool)(x, {s.taps.begin(), s.taps.end()}, s.window);
+    });
+  }
+  EXPECT_EQ(kernels_, Kernels{"pool"});
+}
+
+TEST_F(Products, Matrices) {
+  for (int i = 0; i < 150; ++i) {
+    check([&](Builder& b) {
+      const int64_t rows = random_.between(1, i % 10 == 0 ? 400 : 14);
+      const int64_t depth = random_.between(1, i % 10 == 1 ? 1200 : 40);
+      const int64_t columns = random_.between(1, i % 10 == 2 ? 1200 : 80);
+      const bool flips_a = random_.flip();
+      const bool flips_b = random_.flip();
+      const Val left = input(b, random_.pick<Shape>({{}, {}, {3}, {2, 1}}) + (flips_a ? Shape{depth, rows} : Shape{rows, depth}));
+      const Val right = weights(b, random_.pick<Shape>({{}, {}, {1}, {3}}) + (flips_b ? Shape{columns, depth} : Shape{depth, columns}));
+      return with_epilogue(matmul(left, right, flips_a, flips_b));
+    });
+  }
+  EXPECT_EQ(kernels_, Kernels{"product"});
+}
+
+TEST_F(Products, SharedWeightsKeepTheirOwnScales) {
+  check([&](Builder& b) {
+    const Val shared = constant(b, {5, 7});
+    const Val first = matmul(input(b, {3, 5}), shared) * 2;
+    return first * (matmul(input(b, {3, 5}), shared) * 3);
+  });
+}
+
+TEST_F(Products, ReluKeepsNaN) {
+  check([&](Builder& b) { return relu(matmul(input(b, Tensor::of<float>({2, 1}, {NAN, 1})), constant(b, {1, 20}))); });
+}
+
+}  // namespace
+}  // namespace thaw::core
