@@ -55,7 +55,8 @@ Val count_input(Builder& b) { return b.parameter({DType::int32, {}}); }
 // Runs `step(index, value)` `count` times.
 Val repeat(Val count, Val initial, FunctionRef<Val(Val, Val)> step) {
   return while_loop(
-      count.builder(), {count.builder().number(0, DType::int32), initial}, [&](const Vals& v) { return less(v[0], count); },
+      count.builder(), {count.builder().number(0, DType::int32), initial},
+      [&](const Vals& v) { return less(v[0], count); },
       [&](const Vals& v) { return Vals{v[0] + 1, step(v[0], v[1])}; })[1];
 }
 
@@ -74,10 +75,13 @@ TEST_F(Runtime, SpecialisationFoldsShapesAndKeepsItsKernels) {
 
 TEST_F(Runtime, TheDynamicPathFollowsShapesAndTheValuesThatDecideThem) {
   const Executable executable(make_graph([](Builder& b) {
-    return Vals{relu(reshape(float_input(b, Shape::unranked()), b.parameter({DType::int32, {2}})))};
-  }), nullptr);
+                                const Val x = float_input(b, Shape::unranked());
+                                return Vals{relu(reshape(x, b.parameter({DType::int32, {2}})))};
+                              }),
+                              nullptr);
   for (const Shape& shape : {Shape{2, 6}, Shape{3, 4}, Shape{5, 1}}) {
-    const std::vector<Tensor> inputs{random_.floats({shape.size()}), Tensor::of_ints(shape.dims(), DType::int32)};
+    const std::vector<Tensor> inputs{random_.floats({shape.size()}),
+                                     Tensor::of_ints(shape.dims(), DType::int32)};
     EXPECT_EQ(executable.run(inputs, {})[0].shape(), shape);
   }
 }
@@ -147,7 +151,8 @@ TEST_F(Runtime, InvariantWorkRunsOnceAndNotAtAllForNoSteps) {
     const Val count = count_input(b);
     const Val index = count_input(b);
     const Val table = b.constant(Tensor::of<float>({2}, {10, 20}));
-    return Vals{repeat(count, b.number(0, DType::float32), [&](Val, Val sum) { return sum + gather(table, index); })};
+    return Vals{
+        repeat(count, b.number(0, DType::float32), [&](Val, Val sum) { return sum + gather(table, index); })};
   });
   EXPECT_EQ(observe(executable, {Tensor::scalar(5), Tensor::scalar(1)})[0].item<float>(), 100);
   EXPECT_EQ(observe(executable, {Tensor::scalar(5), Tensor::scalar(0)})[0].item<float>(), 50);
@@ -160,7 +165,8 @@ TEST_F(Runtime, AListIsUpdatedInPlaceEvenWithinABranch) {
     const Val count = count_input(b);
     const Val scalars = element_shape(b, {});
     const Val list = repeat(count, list_new(DType::int32, count, scalars), [](Val i, Val so_far) {
-      return if_else(not_equal(i, 2), [&] { return Vals{list_set(so_far, i, i)}; }, [&] { return Vals{so_far}; })[0];
+      return if_else(
+          not_equal(i, 2), [&] { return Vals{list_set(so_far, i, i)}; }, [&] { return Vals{so_far}; })[0];
     });
     return Vals{list_stack(list, DType::int32, scalars)};
   });
@@ -174,14 +180,17 @@ TEST_F(Runtime, AnErrorNamesItsNodeAndTheNextRunWorks) {
     b.sources = {"net/add"};
     return Vals{x + b.constant(Tensor::zeros(DType::float32, {3}))};
   });
-  EXPECT_THAT([&] { executable.run({random_.floats({2})}, {}); }, fails_with("node 'net/add' (Binary): the shapes [2]"));
+  EXPECT_THAT([&] { executable.run({random_.floats({2})}, {}); },
+              fails_with("node 'net/add' (Binary): the shapes [2]"));
   EXPECT_EQ(executable.run({random_.floats({3})}, {})[0].size(), 3);
 }
 
 TEST_F(Runtime, ABranchThatIsNotTakenMayBeInvalid) {
   const Executable executable = compile([](Builder& b) {
     const Val x = float_input(b, {kUnknown});
-    return if_else(b.parameter({DType::boolean, {}}), [&] { return Vals{relu(reshape(x, {7}))}; }, [&] { return Vals{x}; });
+    return if_else(
+        b.parameter({DType::boolean, {}}), [&] { return Vals{relu(reshape(x, {7}))}; },
+        [&] { return Vals{x}; });
   });
   EXPECT_EQ(executable.run({random_.floats({2}), Tensor::scalar(false)}, {})[0].size(), 2);
   EXPECT_THROW(executable.run({random_.floats({2}), Tensor::scalar(true)}, {}), Error);
@@ -189,13 +198,17 @@ TEST_F(Runtime, ABranchThatIsNotTakenMayBeInvalid) {
 
 TEST_F(Runtime, AnEndlessLoopStopsWhenAsked) {
   const Executable executable = compile([](Builder& b) {
-    return while_loop(b, {count_input(b)}, [](const Vals& v) { return equal(v[0], v[0]); }, [](const Vals& v) { return Vals{v[0] + 1}; });
+    return while_loop(
+        b, {count_input(b)}, [](const Vals& v) { return equal(v[0], v[0]); },
+        [](const Vals& v) { return Vals{v[0] + 1}; });
   });
-  EXPECT_THAT([&] { executable.run({Tensor::scalar(0)}, {.should_stop = [] { return true; }}); }, fails_with("interrupted"));
+  EXPECT_THAT([&] { executable.run({Tensor::scalar(0)}, {.should_stop = [] { return true; }}); },
+              fails_with("interrupted"));
 }
 
 TEST_F(Runtime, CallersShareItWhileSpecialisationsComeAndGo) {
-  const Executable executable = compile([](Builder& b) { return Vals{relu(float_input(b, {kUnknown}) + 1) * 2}; });
+  const Executable executable =
+      compile([](Builder& b) { return Vals{relu(float_input(b, {kUnknown}) + 1) * 2}; });
   std::atomic<int> wrong = 0;
   {
     std::vector<std::jthread> callers(4);
