@@ -1,1 +1,3 @@
-thaw_library(lower PUBLIC thaw_ops)
+find_package(absl REQUIRED)
+
+thaw_library(lower PUBLIC thaw_ops PRIVATE absl::strings)

@@ -21,6 +21,11 @@ Family ctc_lowerings();
 Family decode_lowerings();
 Family rnn_lowerings();
 Family signal_lowerings();
+Family dataset_lowerings();
+Family example_lowerings();
+Family sparse_lowerings();
+Family string_lowerings();
+Family table_lowerings();
 Family identity_lowerings();
 Family search_lowerings();
 Family segment_lowerings();
@@ -32,25 +37,12 @@ Family variable_lowerings();
 
 inline std::vector<Family> all_families() {
   return {
-      conv_lowerings(),
-      image_lowerings(),
-      pool_lowerings(),
-      elementwise_lowerings(),
-      reduce_lowerings(),
-      normalization_lowerings(),
-      product_lowerings(),
-      ctc_lowerings(),
-      decode_lowerings(),
-      rnn_lowerings(),
-      signal_lowerings(),
-      identity_lowerings(),
-      search_lowerings(),
-      segment_lowerings(),
-      diagonal_lowerings(),
-      indexing_lowerings(),
-      shape_lowerings(),
-      list_lowerings(),
-      variable_lowerings(),
+      conv_lowerings(),     image_lowerings(),         pool_lowerings(),    elementwise_lowerings(),
+      reduce_lowerings(),   normalization_lowerings(), product_lowerings(), ctc_lowerings(),
+      decode_lowerings(),   rnn_lowerings(),           signal_lowerings(),  dataset_lowerings(),
+      example_lowerings(),  sparse_lowerings(),        string_lowerings(),  table_lowerings(),
+      identity_lowerings(), search_lowerings(),        segment_lowerings(), diagonal_lowerings(),
+      indexing_lowerings(), shape_lowerings(),         list_lowerings(),    variable_lowerings(),
   };
 }
 

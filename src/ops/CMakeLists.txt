@@ -1,3 +1,9 @@
 find_package(Eigen3 REQUIRED NO_MODULE)
+find_package(absl REQUIRED)
+find_package(ICU REQUIRED COMPONENTS uc)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
+find_library(FARMHASH farmhash REQUIRED)
 
-thaw_library(ops PUBLIC thaw_ir PRIVATE thaw_codecs Eigen3::Eigen)
+thaw_library(ops PUBLIC thaw_ir
+             PRIVATE thaw_codecs Eigen3::Eigen absl::strings absl::str_format ICU::uc PkgConfig::re2 ${FARMHASH})

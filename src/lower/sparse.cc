@@ -1,0 +1,122 @@
+// Sparse tensors, sets and ragged tensors.
+#include "ops/sparse.h"
+
+#include "lower/families.h"
+#include "ops/assertion.h"
+#include "ops/elementwise.h"
+#include "ops/join.h"
+#include "ops/layout.h"
+#include "ops/ragged.h"
+#include "ops/reduce.h"
+#include "ops/scatter.h"
+#include "ops/shape.h"
+#include "ops/slice.h"
+
+namespace thaw::core {
+namespace {
+
+Vals all_inputs(Call& c, const OpDef& op, Attrs attrs = {}) {
+  return c.builder.add_all(op, c.inputs, std::move(attrs));
+}
+
+Attrs order_check(const Call& c) { return {{"ordered", c.flag("validate_indices", true)}}; }
+
+void assert_same_dims(Val a, Val b, std::string message) {
+  assert_that(reduce(Reduction::all, equal(a, b), Ints{0}), std::move(message), {a, b}, kMaxRank);
+}
+
+Vals join_sparse(Call& c) {
+  const size_t count = c.count() / 3;
+  Vals by_tensor;
+  for (size_t i = 0; i < 3 * count; ++i) by_tensor.push_back(c[i / 3 + i % 3 * count]);
+  return c.builder.add_all(op::sparse_concat, by_tensor, {{"axis", c.attrs.integer("concat_dim")}});
+}
+
+Val add_to_dense(Call& c) {
+  assert_same_dims(c[2], shape_of(c[3], c[2].dtype()), "the sparse and the dense tensor differ in shape");
+  return scatter(Combine::add, c[3], c[0], c[1]);
+}
+
+// Each value scales a row of the dense matrix, which is added to a row of the product.
+Val multiply_by_dense(Call& c) {
+  const bool adjoint_a = c.flag("adjoint_a", false);
+  const int row_axis = adjoint_a ? 1 : 0;
+  const Val indices = ensure_shape(c[0], {kUnknown, 2});
+  const Val shape = ensure_shape(c[2], {2});
+  const Val b =
+      c.flag("adjoint_b", false) ? conj(transpose(c[3], {1, 0})) : ensure_shape(c[3], Shape::of_rank(2));
+  assert_that(equal(index_axis(shape, 0, 1 - row_axis), dim(b, 0, DType::int64)),
+              "the inner dimensions of the matrices differ", {shape, shape_of(b)});
+  const Val values = ensure_shape(adjoint_a ? conj(c[1]) : c[1], {kUnknown});
+  const Val terms = gather(b, index_axis(indices, 1, 1 - row_axis)) * expand_dims(values, 1);
+  const Val product_shape = stack({index_axis(shape, 0, row_axis), dim(b, 1, DType::int64)});
+  return scatter_rows(Combine::add, zeros(product_shape, b.dtype()), index_axis(indices, 1, row_axis), terms);
+}
+
+// The elements of the dense operand, broadcast to the sparse one's shape, at the sparse one's indices.
+Val dense_at_indices(Call& c) {
+  const Val ones =
+      broadcast_to(c.builder.number(1, DType::int64), expand_dims(dim(c[2], 0) - rank_of(c[3]), 0));
+  const Val dims = concat({ones, shape_of(c[3], DType::int64)}, 0);
+  const Val repeats = equal(dims, 1);
+  assert_same_dims(select(repeats, c[2], dims), c[2],
+                   "the dense tensor does not broadcast to the sparse one");
+  return gather_nd(reshape(c[3], dims), select(repeats, 0, c[0]));
+}
+
+Vals set_operation(Call& c) {
+  Attrs attrs = order_check(c);
+  attrs.set("function", c.attrs.text("set_operation"));
+  attrs.set("a_is_sparse", c.op.starts_with("Sparse"));
+  attrs.set("b_is_sparse", c.op.ends_with("ToSparseSetOperation"));
+  return all_inputs(c, op::set_operation, std::move(attrs));
+}
+
+Vals from_variant(Call& c) {
+  return all_inputs(c, op::ragged_unpack,
+                    {{"ragged_rank", c.attrs.integer("output_ragged_rank")},
+                     {"dtype", c.attrs.dtype("Tvalues")},
+                     {"splits_type", c.dtype("Tsplits", DType::int64)}});
+}
+
+constexpr Lowering kLowerings[] = {
+    {"SparseToDense", [](Call& c) { return all_inputs(c, op::sparse_to_dense, order_check(c)); }},
+    {"SparseReshape", [](Call& c) { return all_inputs(c, op::sparse_reshape); }},
+    {"SparseFillEmptyRows", [](Call& c) { return all_inputs(c, op::sparse_fill_rows); }},
+    {"SparseReorder", [](Call& c) { return all_inputs(c, op::sparse_reorder); }},
+    {"SparseSlice", [](Call& c) { return all_inputs(c, op::sparse_slice); }},
+    {"SparseConcat", [](Call& c) { return join_sparse(c); }},
+    {"SparseTensorDenseAdd", [](Call& c) { return add_to_dense(c); }},
+    {"SparseTensorDenseMatMul", [](Call& c) { return multiply_by_dense(c); }},
+    {"SparseDenseCwiseAdd", [](Call& c) { return c[1] + dense_at_indices(c); }},
+    {"SparseDenseCwiseMul", [](Call& c) { return c[1] * dense_at_indices(c); }},
+    {"SparseDenseCwiseDiv", [](Call& c) { return c[1] / dense_at_indices(c); }},
+
+    {"DenseToDenseSetOperation DenseToSparseSetOperation SparseToSparseSetOperation",
+     [](Call& c) { return set_operation(c); }},
+    {"SetSize", [](Call& c) { return all_inputs(c, op::set_size, order_check(c)); }},
+
+    {"RaggedGather",
+     [](Call& c) {
+       return all_inputs(c, op::ragged_gather, {{"ragged_rank", c.attrs.integer("OUTPUT_RAGGED_RANK")}});
+     }},
+    {"RaggedRange",
+     [](Call& c) {
+       return all_inputs(c, op::ragged_range, {{"splits_type", c.dtype("Tsplits", DType::int64)}});
+     }},
+    {"RaggedTensorToSparse", [](Call& c) { return all_inputs(c, op::ragged_to_sparse); }},
+    {"RaggedTensorToTensor",
+     [](Call& c) {
+       return all_inputs(c, op::ragged_to_dense,
+                         {{"partitions", c.attrs.get<Strings>("row_partition_types")}});
+     }},
+    {"RaggedTensorToVariant",
+     [](Call& c) { return all_inputs(c, op::ragged_pack, {{"by_rows", c.attrs.flag("batched_input")}}); }},
+    {"RaggedTensorFromVariant", [](Call& c) { return from_variant(c); }},
+};
+
+}  // namespace
+
+Family sparse_lowerings() { return kLowerings; }
+
+}  // namespace thaw::core
