@@ -196,7 +196,11 @@ class Case:
         if op_def.HasField("deprecation"):
             tf.import_graph_def(tf.compat.v1.GraphDef(versions={"producer": op_def.deprecation.version - 1}))
         arguments = {arg.name: tensor for arg, tensor in zip(op_def.input_arg, tensors, strict=True)}
-        return tf.nest.flatten(op_def_library.apply_op(self.op, **arguments, **self.attrs))
+        inferred = {
+            n for arg in op_def.input_arg for n in (arg.type_attr, arg.number_attr, arg.type_list_attr)
+        }
+        defaults = {attr.name: None for attr in op_def.attr if attr.name not in inferred}
+        return tf.nest.flatten(op_def_library.apply_op(self.op, **arguments, **defaults | self.attrs))
 
     def __str__(self):
         name = self.op if isinstance(self.op, str) else self.op.__name__.strip("<>")
