@@ -1,6 +1,3 @@
-if(NOT TARGET thaw_formats)
-  return()
-endif()
 thaw_library(api PUBLIC thaw_formats thaw_runtime thaw_codecs PRIVATE thaw_cpu)
 target_include_directories(thaw_api PUBLIC ${PROJECT_SOURCE_DIR}/include)
 set_source_files_properties(engine.cc PROPERTIES COMPILE_DEFINITIONS THAW_VERSION="${PROJECT_VERSION}")

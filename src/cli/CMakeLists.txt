@@ -1,6 +1,3 @@
-if(NOT TARGET thaw_tools)
-  return()
-endif()
 find_package(CLI11 REQUIRED)
 
 add_executable(thaw arguments.cc commands.cc main.cc output.cc)

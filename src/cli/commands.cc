@@ -82,7 +82,7 @@ PictureOptions picture_options(const Arguments& arguments) {
 NamedTensors arrays_to_save(const Results& results, bool is_one_run) {
   NamedTensors arrays;
   for (const Result& result : results.results) {
-    const std::string prefix = is_one_run ? "" : std::filesystem::path(result.file).filename().string() + "/";
+    const std::string prefix = is_one_run ? "" : result.file + "/";
     for (const auto& [name, tensor] : result.outputs) arrays.push_back({prefix + name, tensor});
   }
   return arrays;

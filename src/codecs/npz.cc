@@ -103,6 +103,7 @@ bool is_npz(std::string_view bytes) {
 }
 
 NamedTensors decode_npz(std::string_view bytes) {
+  require(is_npz(bytes), "it is not an archive in numpy's .npz format");
   const Source source = memory_source(bytes);
   const Archive archive = open_archive(source, ZIP_RDONLY);
   NamedTensors arrays;

@@ -1,6 +1,7 @@
 #include "tools/profile.h"
 
 #include "base/text.h"
+#include "ops/fused.h"
 #include "tools/table.h"
 
 namespace thaw::core {
@@ -10,21 +11,18 @@ constexpr size_t kOperandsShown = 2;
 
 // The multiplications and additions of the plain algorithm, whichever the kernel uses.
 double count_flops(const Node& node, std::span<Tensor* const> inputs, std::span<Tensor* const> outputs) {
-  const std::string_view op = node.op().name;
-  if (inputs.size() < 2 || outputs.empty() || outputs[0]->size() <= 0) return 0;
+  const Fusion* fusion = Fusion::of(node.op());
+  if (fusion == nullptr || outputs[0]->size() == 0) return 0;
   const Tensor& x = *inputs[0];
   const Tensor& weights = *inputs[1];
-  if (x.size() <= 0 || weights.size() <= 0) return 0;
+  if (x.size() == 0) return 0;
   const auto product = [](int64_t a, int64_t b) {
     return 2 * static_cast<double>(a) * static_cast<double>(b);
   };
-  // The fused forms keep these operands first.
-  if (op.ends_with("Conv")) return product(outputs[0]->size() / outputs[0]->dim(-1), weights.size());
-  if (op.ends_with("ConvTranspose")) return product(x.size() / x.dim(-1), weights.size());
-  if (op.ends_with("MatMul")) {
-    return product(outputs[0]->size(), x.dim(node.attrs().get_or("transpose_a", false) ? -2 : -1));
-  }
-  return 0;
+  if (fusion->fused == &op::fused_conv)
+    return product(outputs[0]->size() / outputs[0]->dim(-1), weights.size());
+  if (fusion->fused == &op::fused_conv_transpose) return product(x.size() / x.dim(-1), weights.size());
+  return product(outputs[0]->size(), x.dim(node.attrs().get_or("transpose_a", false) ? -2 : -1));
 }
 
 std::vector<Shape> shapes_of(std::span<Tensor* const> tensors) {

@@ -34,7 +34,9 @@ def flatten_strings(value: object, name: str) -> tuple[tuple[int, ...], list[byt
     items = array.ravel().tolist()
     for item in items:
         if not isinstance(item, bytes | str):
-            raise InputError(f"input {name} takes strings, as bytes or str, and was fed {type(item).__name__}")
+            raise InputError(
+                f"input {name} takes strings, as bytes or str, and was fed {type(item).__name__}"
+            )
     return array.shape, items
 
 

@@ -139,7 +139,9 @@ def _shapes(shape: Mapping[str, Dims] | Dims | None) -> dict[str, list[int]]:
     if shape is None:
         return {}
     named = shape if isinstance(shape, Mapping) else {"": shape}
-    return {name: [-1 if dim is None else operator.index(dim) for dim in dims] for name, dims in named.items()}
+    return {
+        name: [-1 if dim is None else operator.index(dim) for dim in dims] for name, dims in named.items()
+    }
 
 
 def _as_text(value: ArrayLike) -> str | bytes:
