@@ -1,6 +1,7 @@
 // Arithmetic, comparisons, activations and casts.
 #include "ops/elementwise.h"
 
+#include "lower/axes.h"
 #include "lower/families.h"
 #include "ops/assertion.h"
 #include "ops/gather.h"
@@ -10,6 +11,7 @@
 #include "ops/reduce.h"
 #include "ops/shape.h"
 #include "ops/slice.h"
+#include "ops/widen.h"
 
 namespace thaw::core {
 namespace {
@@ -53,12 +55,6 @@ Val add_n(Call& c) {
   return sum;
 }
 
-// `x` with dimensions of 1 after its own, up to `rank`, so that it is broadcast along the last axes.
-Val extend_to_rank(Val x, Val rank) {
-  const Val ones = broadcast_to(x.builder().ints({1}), expand_dims(rank - rank_of(x), 0));
-  return reshape(x, concat({shape_of(x), ones}, 0));
-}
-
 // The first Select takes a vector as a condition for each row.
 Val select_rows(Call& c) {
   const Val ranked = c[1].shape().has_rank() ? c[1] : c[2];
@@ -74,12 +70,6 @@ Val bias_add(Call& c) {
   if (!c.text("data_format", "NHWC").starts_with("NC") || rank == 2) return c[0] + c[1];
   if (rank < 0) return c[0] + extend_to_rank(c[1], rank_of(c[0]) - 1);
   return to_channels_first(to_channels_last(c[0], rank) + c[1], rank);
-}
-
-int mantissa_bits(DType dtype) {
-  if (dtype == DType::float64 || dtype == DType::complex128) return 52;
-  if (dtype == DType::float32 || dtype == DType::complex64) return 23;
-  return dtype == DType::float16 ? 10 : 7;
 }
 
 // Clears the bits that a cast to `dtype` would round away.

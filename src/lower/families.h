@@ -26,6 +26,9 @@ Family example_lowerings();
 Family sparse_lowerings();
 Family string_lowerings();
 Family table_lowerings();
+Family random_lowerings();
+Family linalg_lowerings();
+Family quantize_lowerings();
 Family identity_lowerings();
 Family search_lowerings();
 Family segment_lowerings();
@@ -43,6 +46,28 @@ inline std::vector<Family> all_families() {
       example_lowerings(),  sparse_lowerings(),        string_lowerings(),  table_lowerings(),
       identity_lowerings(), search_lowerings(),        segment_lowerings(), diagonal_lowerings(),
       indexing_lowerings(), shape_lowerings(),         list_lowerings(),    variable_lowerings(),
+      conv_lowerings(),
+      image_lowerings(),
+      pool_lowerings(),
+      elementwise_lowerings(),
+      reduce_lowerings(),
+      normalization_lowerings(),
+      product_lowerings(),
+      ctc_lowerings(),
+      decode_lowerings(),
+      rnn_lowerings(),
+      signal_lowerings(),
+      random_lowerings(),
+      linalg_lowerings(),
+      quantize_lowerings(),
+      identity_lowerings(),
+      search_lowerings(),
+      segment_lowerings(),
+      diagonal_lowerings(),
+      indexing_lowerings(),
+      shape_lowerings(),
+      list_lowerings(),
+      variable_lowerings(),
   };
 }
 

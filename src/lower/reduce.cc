@@ -1,6 +1,7 @@
 // Reductions, softmax and the losses built on it, and checks.
 #include "ops/reduce.h"
 
+#include "lower/axes.h"
 #include "lower/families.h"
 #include "ops/assertion.h"
 #include "ops/elementwise.h"
@@ -23,8 +24,6 @@ template <Reduction kFunction>
 constexpr auto kCumulative = [](Call& c) {
   return cumulative(kFunction, c[0], c[1], c.flag("exclusive", false), c.flag("reverse", false));
 };
-
-Val reduce_whole(Reduction function, Val x) { return reduce(function, x, range(rank_of(x))); }
 
 Val euclidean_norm(Call& c) {
   const Val squares = reduce(Reduction::sum, c[0] * conj(c[0]), c[1], c.flag("keep_dims", false));

@@ -7,3 +7,5 @@ find_library(FARMHASH farmhash REQUIRED)
 
 thaw_library(ops PUBLIC thaw_ir
              PRIVATE thaw_codecs Eigen3::Eigen absl::strings absl::str_format ICU::uc PkgConfig::re2 ${FARMHASH})
+# Eigen's decompositions take longer to compile at -O2, and no model spends its time in them.
+set_source_files_properties(linalg.cc PROPERTIES COMPILE_OPTIONS -O1)

@@ -11,6 +11,12 @@ void write_as(DType wide, Tensor& output, FunctionRef<void(Tensor&)> work) {
   convert_into(result, output);
 }
 
+int mantissa_bits(DType dtype) {
+  if (dtype == DType::float64 || dtype == DType::complex128) return 52;
+  if (dtype == DType::float32 || dtype == DType::complex64) return 23;
+  return dtype == DType::float16 ? 10 : 7;
+}
+
 Tensor highest_finite(DType dtype) {
   switch (dtype) {
     case DType::float16:

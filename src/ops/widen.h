@@ -33,6 +33,9 @@ void write_widened(Types<Ts...> /*types*/, Tensor& output, const Work& work) {
            [&](Tensor& wide) { dispatch<Ts...>(wide.dtype(), [&]<typename T>() { work(wide.data<T>()); }); });
 }
 
+// Of a float or complex type, without the implicit one.
+int mantissa_bits(DType dtype);
+
 // The ends of a real or boolean type's finite range, as scalars of that type.
 Tensor lowest_finite(DType dtype);
 Tensor highest_finite(DType dtype);
