@@ -136,7 +136,7 @@ def test_an_output_in_a_branch_exists_only_if_that_is_taken():
         x, p, _ = inputs()
         tf.cond(p, lambda: tf.negative(x, "y"), lambda: x)
     model = load(graph, inputs=["x", "p", "q"], outputs=["cond/y"])
-    assert_runs_like(model, graph, FEEDS[-1])
+    assert_same(model.run(FEEDS[-1])["cond/y"], -FEEDS[-1]["x"])
     with pytest.raises(thaw.InputError, match="not taken"):
         model.run(FEEDS[0])
     with pytest.raises(thaw.InputError, match="never taken"):
@@ -215,7 +215,7 @@ def test_every_kind_of_call():
         values, indices = tf.nn.top_k(x, 2)
         return values, tf.split(indices, 2)[1]
 
-    compiled = tf.function(lambda x: named(x)[0] * 2, experimental_attributes={"_XlaMustCompile": False})
+    compiled = tf.function(lambda x: x[:2] * 2, jit_compile=True)
     with new_graph(functional=True) as graph:
         x = inputs()[0]
         outputs = [*named(x), tf.function(lambda x: compiled(x) + named(-x)[0])(x)]

@@ -12,6 +12,7 @@ using NodeSet = std::vector<bool>;
 using Predicate = FunctionRef<bool(int node)>;
 
 constexpr std::string_view kShapeOps = "Shape ShapeN Size Rank ZerosLike OnesLike";
+constexpr std::string_view kSaverOps = "Save SaveSlices SaveV2 Restore RestoreSlice RestoreV2";
 constexpr std::string_view kLossOps =
     "SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits CTCLoss CTCLossV2 L2Loss";
 // What losses and assertions do to a prediction before they use it.
@@ -81,7 +82,10 @@ class Edges {
 class OutputFinder : Edges {
  public:
   OutputFinder(const SourceGraph& graph, std::span<const Port> inputs)
-      : Edges(graph), is_fed_(downstream(readers_of(inputs))), is_inner_(find_inner_nodes()) {
+      : Edges(graph),
+        is_fed_(downstream(readers_of(inputs))),
+        is_inner_(find_inner_nodes()),
+        is_saver_(find_savers()) {
     is_training_ = !select([&](int node) { return is_optimizer(op(node)) || is_gradient_op(node); }).empty();
     is_gradient_ =
         downstream(select([&](int node) { return is_gradient_op(node) || is_gradient_seed(node); }));
@@ -112,11 +116,10 @@ class OutputFinder : Edges {
  private:
   bool is_chore(int node) const {
     const std::string_view name = op(node);
-    return is_update(name) || is_summary(name) || name.starts_with("QueueEnqueue") ||
+    return is_saver_[node] || is_update(name) || is_summary(name) || name.starts_with("QueueEnqueue") ||
            name.starts_with("StackPush") || name.starts_with("InitializeTable") ||
            name.starts_with("LookupTableI") || is_assertion(node) ||
-           is_one_of(name,
-                     "NoOp Save SaveSlices SaveV2 MergeV2Checkpoints PrintV2 MakeIterator ControlTrigger");
+           is_one_of(name, "NoOp PrintV2 MakeIterator ControlTrigger");
   }
 
   // An Assert, or the condition that tf.Assert wraps it in.
@@ -124,7 +127,7 @@ class OutputFinder : Edges {
     const auto guards_assert = [&](Port branch) {
       return std::ranges::any_of(graph[branch.node].controls,
                                  [&](int other) { return op(other) == "Assert"; }) &&
-             graph.attr(node, "T") && graph.attr(node, "T")->type() == proto::DT_BOOL;
+             has_type(node, "T", proto::DT_BOOL);
     };
     return op(node) == "Assert" ||
            (op(node) == "Merge" && std::ranges::any_of(graph[node].inputs, guards_assert));
@@ -175,6 +178,22 @@ class OutputFinder : Edges {
         roots.insert(roots.end(), users.begin(), users.end());
     }
     return roots;
+  }
+
+  // All that follows from the name of a checkpoint, which is often a placeholder.
+  NodeSet find_savers() const {
+    std::vector<int> paths;
+    for (const int node : select([&](int other) { return is_one_of(op(other), kSaverOps); })) {
+      if (!graph[node].inputs.empty()) paths.push_back(graph[node].inputs[0].node);
+    }
+    const NodeSet is_in_path = upstream(paths);
+    return downstream(
+        select([&](int node) { return is_in_path[node] && has_type(node, "dtype", proto::DT_STRING); }));
+  }
+
+  bool has_type(int node, std::string_view attribute, proto::DataType type) const {
+    const proto::AttrValue* value = graph.attr(node, attribute);
+    return value && value->type() == type;
   }
 
   // Those in a TensorFlow 1 branch or loop, which count how many Switches and Enters they are behind.
@@ -259,6 +278,7 @@ class OutputFinder : Edges {
 
   NodeSet is_fed_;
   NodeSet is_inner_;
+  NodeSet is_saver_;
   bool is_training_ = false;
   NodeSet is_gradient_;
   NodeSet is_weighted_;  // at or after a layer with weights
