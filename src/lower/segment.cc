@@ -14,8 +14,8 @@ namespace thaw::core {
 namespace {
 
 Tensor neutral_element(Combine function, DType dtype) {
-  if (function == Combine::min) return highest_finite(dtype);
-  if (function == Combine::max) return lowest_finite(dtype);
+  if (function == Combine::min_or_nan) return highest_finite(dtype);
+  if (function == Combine::max_or_nan) return lowest_finite(dtype);
   return Tensor::of_number(function == Combine::mul ? 1 : 0, dtype);
 }
 
@@ -42,8 +42,8 @@ constexpr Lowering kLowerings[] = {
     {"SegmentMax", [](Call& c) { return segment_reduce(max, c[0], c[1]); }},
     {"UnsortedSegmentSum", [](Call& c) { return unsorted(c, Combine::add); }},
     {"UnsortedSegmentProd", [](Call& c) { return unsorted(c, Combine::mul); }},
-    {"UnsortedSegmentMin", [](Call& c) { return unsorted(c, Combine::min); }},
-    {"UnsortedSegmentMax", [](Call& c) { return unsorted(c, Combine::max); }},
+    {"UnsortedSegmentMin", [](Call& c) { return unsorted(c, Combine::min_or_nan); }},
+    {"UnsortedSegmentMax", [](Call& c) { return unsorted(c, Combine::max_or_nan); }},
     {"SparseSegmentSum SparseSegmentSumWithNumSegments", [](Call& c) { return sparse(c, sum); }},
     {"SparseSegmentMean SparseSegmentMeanWithNumSegments", [](Call& c) { return sparse(c, mean); }},
     {"SparseSegmentSqrtN SparseSegmentSqrtNWithNumSegments",

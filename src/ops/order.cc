@@ -59,11 +59,14 @@ void select_by_heap(std::span<const T> row, size_t k, bool sorted, std::vector<C
   std::make_heap(best.begin(), best.end());
   if (best.size() > k) {
     std::pop_heap(best.begin(), best.end());
-    for (size_t i = k + 1; i < row.size(); ++i) {
-      best.back() = {row[i], static_cast<int64_t>(i)};
-      if (best.back() < best.front()) std::pop_heap(best.begin(), best.end());
-    }
     best.pop_back();
+  }
+  for (size_t i = k + 1; i < row.size(); ++i) {
+    const Candidate<T> next{row[i], static_cast<int64_t>(i)};
+    if (!(next < best.front())) continue;
+    std::pop_heap(best.begin(), best.end());
+    best.back() = next;
+    std::push_heap(best.begin(), best.end());
   }
   if (sorted) std::sort_heap(best.begin(), best.end());
 }

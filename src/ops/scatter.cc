@@ -1,5 +1,7 @@
 #include "ops/scatter.h"
 
+#include <cmath>
+
 #include "ops/function_table.h"
 #include "ops/join.h"
 #include "ops/known.h"
@@ -18,6 +20,8 @@ constexpr FunctionRow<Combine> kFunctions[] = {
     {Combine::div, "div", kNumbers},
     {Combine::min, "min", kReals | kBooleans},
     {Combine::max, "max", kReals | kBooleans},
+    {Combine::min_or_nan, "min_or_nan", kReals},
+    {Combine::max_or_nan, "max_or_nan", kReals},
 };
 
 template <typename T>
@@ -53,6 +57,8 @@ void combine_as(Combine function, const Tensor& updates, std::span<const int64_t
   if constexpr (std::is_arithmetic_v<T>) {
     if (function == Combine::min) return apply([](T& a, T b) { a = std::min(a, b); });
     if (function == Combine::max) return apply([](T& a, T b) { a = std::max(a, b); });
+    if (function == Combine::min_or_nan) return apply([](T& a, T b) { a = b < a || std::isnan(b) ? b : a; });
+    if (function == Combine::max_or_nan) return apply([](T& a, T b) { a = b > a || std::isnan(b) ? b : a; });
   }
   refuse_dtype(target.dtype());
 }

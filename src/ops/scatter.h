@@ -18,7 +18,8 @@ extern const OpDef partition;
 extern const OpDef stitch;
 }  // namespace op
 
-enum class Combine : uint8_t { replace, add, sub, mul, div, min, max };
+// `min` and `max` pass over an update that is NaN, and the other two take it.
+enum class Combine : uint8_t { replace, add, sub, mul, div, min, max, min_or_nan, max_or_nan };
 
 Val scatter(Combine function, Val x, Val indices, Val updates, Skip skip = Skip::none);
 // The same, where each index is one coordinate on the first axis.

@@ -21,8 +21,8 @@ constexpr SegmentRow kFunctions[] = {
     {{SegmentFunction::mean, "mean", kNumbers}, Combine::add},
     {{SegmentFunction::sum_over_root, "sum_over_root", kFloats}, Combine::add},
     {{SegmentFunction::prod, "prod", kNumbers}, Combine::mul},
-    {{SegmentFunction::min, "min", kReals}, Combine::min},
-    {{SegmentFunction::max, "max", kReals}, Combine::max},
+    {{SegmentFunction::min, "min", kReals}, Combine::min_or_nan},
+    {{SegmentFunction::max, "max", kReals}, Combine::max_or_nan},
 };
 
 void infer_segment_reduce(Infer& in) {
