@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "formats/recognise.h"
 #include "formats/tensorflow/graph_def.h"
-#include "formats/tensorflow/message.h"
+#include "formats/tensorflow/saved_model.h"
 #include "lower/lowering.h"
 
 namespace thaw::core {
@@ -12,12 +12,15 @@ namespace {
 
 constexpr size_t kMostNodesShown = 5;
 
-Imported import_file(const MappedFile& file, const ImportOptions& options) {
-  if (recognise(file.bytes()) != Format::graph_def) refuse("only a GraphDef can be read");
-  Imported imported = import_graph_def(file, options);
-  imported.report.format = is_text(file.bytes()) ? "GraphDef (text)" : "GraphDef";
-  imported.report.file_bytes = std::ssize(file.bytes());
-  return imported;
+Imported import_file(const std::string& file, std::string_view bytes, const ImportOptions& options) {
+  switch (recognise(bytes)) {
+    case Format::saved_model:
+      return import_saved_model(file, options);
+    case Format::meta_graph:
+      return import_meta_graph(file, options);
+    default:
+      return import_graph_def(file, options);
+  }
 }
 
 std::string describe(const Unsupported& problem) {
@@ -33,8 +36,11 @@ std::string describe(const Unsupported& problem) {
 }  // namespace
 
 Imported import_model(const std::string& path, const ImportOptions& options) {
-  const auto file = MappedFile::open(path);
-  return with_context([&] { return printable(path); }, [&] { return import_file(*file, options); });
+  const std::string file =
+      with_context([&] { return printable(path); }, [&] { return find_graph_file(path); });
+  const auto mapped = MappedFile::open(file);
+  return with_context([&] { return printable(file); },
+                      [&] { return import_file(file, mapped->bytes(), options); });
 }
 
 void require_supported(const ImportReport& report) {

@@ -54,10 +54,23 @@ struct FirstError final : google::protobuf::io::ErrorCollector {
   std::string text;
 };
 
+// Text spells out the message inside an Any under TensorFlow's name for it, which ends as ours does.
+struct PackedTypes final : google::protobuf::TextFormat::Finder {
+  const google::protobuf::Descriptor* FindAnyType(const google::protobuf::Message& any,
+                                                  const std::string& /*prefix*/,
+                                                  const std::string& name) const override {
+    const auto* pool = any.GetDescriptor()->file()->pool();
+    const auto* own = pool->FindMessageTypeByName("thaw.core.proto." + name.substr(name.rfind('.') + 1));
+    return own ? own : pool->FindMessageTypeByName("thaw.core.proto.Unread");
+  }
+};
+
 void parse_text(const MappedFile& file, std::string_view kind, google::protobuf::Message& message) {
   ReleasingStream stream(file, without_bom(file.bytes()));
   FirstError error;
   google::protobuf::TextFormat::Parser parser;
+  const PackedTypes packed_types;
+  parser.SetFinder(&packed_types);
   parser.AllowUnknownField(true);
   parser.SetRecursionLimit(kMaxMessageDepth);
   parser.RecordErrorsTo(&error);

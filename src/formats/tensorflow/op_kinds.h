@@ -11,6 +11,8 @@ inline constexpr std::string_view kPlaceholderOps = "Placeholder PlaceholderV2";
 inline constexpr std::string_view kPipelineOps =
     "IteratorGetNext IteratorGetNextSync QueueDequeue QueueDequeueV2 QueueDequeueMany QueueDequeueManyV2 "
     "QueueDequeueUpTo QueueDequeueUpToV2";
+inline constexpr std::string_view kVocabularyOps =
+    "InitializeTableFromTextFile InitializeTableFromTextFileV2";
 inline constexpr std::string_view kDataflowOps =
     "Switch RefSwitch Merge RefMerge Enter RefEnter Exit RefExit NextIteration RefNextIteration LoopCond";
 

@@ -1,0 +1,106 @@
+// Finds a checkpoint from whatever part of it the user named.
+#include <filesystem>
+#include <set>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "checkpoint.pb.h"
+#include "formats/tensorflow/checkpoint.h"
+#include "formats/tensorflow/message.h"
+#include "formats/tensorflow/op_kinds.h"
+#include "formats/tensorflow/sorted_table.h"
+
+namespace thaw::core {
+namespace {
+
+namespace fs = std::filesystem;
+
+// `path` without an ending that has this form, in which '#' stands for a digit or a '?'; else empty.
+std::string without_ending(std::string_view path, std::string_view form) {
+  const auto fits = [](char given, char wanted) {
+    return wanted == '#' ? (given >= '0' && given <= '9') || given == '?' : given == wanted;
+  };
+  if (path.size() <= form.size()) return {};
+  const size_t stem = path.size() - form.size();
+  return std::ranges::equal(path.substr(stem), form, fits) ? std::string(path.substr(0, stem)) : "";
+}
+
+Strings files_in(const fs::path& folder) {
+  Strings files;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder.empty() ? "." : folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (std::error_code ignored; entry->is_regular_file(ignored))
+      files.push_back(folder / entry->path().filename());
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+// The checkpoint that a Saver's "checkpoint" file calls the latest. Its folder is the training machine's, so
+// only the name counts.
+std::string latest_checkpoint(const fs::path& state_file) {
+  std::error_code error;
+  if (!fs::is_regular_file(state_file, error)) return {};
+  const auto file = MappedFile::open(state_file);
+  if (!is_text(file->bytes()) || !contains(file->bytes(), "model_checkpoint_path")) return {};
+  proto::CheckpointState state;
+  parse_message(*file, "list of checkpoints", state);
+  const std::string& recorded = state.model_checkpoint_path();
+  const std::string prefix =
+      checkpoint_prefix(state_file.parent_path() / recorded.substr(recorded.find_last_of("/\\") + 1));
+  return is_checkpoint(prefix) ? prefix : "";
+}
+
+std::string checkpoint_in(const fs::path& folder) {
+  if (std::string latest = latest_checkpoint(folder / "checkpoint"); !latest.empty()) return latest;
+  if (const fs::path exported = folder / "variables/variables"; is_checkpoint(exported)) return exported;
+  const Strings found = checkpoints_in(folder);
+  require(!found.empty(), "the folder {} holds no checkpoint", quote(folder.string()));
+  require(found.size() == 1, "the folder {} holds several checkpoints; choose one with --weights: {}",
+          quote(folder.string()), printable(join(found)));
+  return found.front();
+}
+
+}  // namespace
+
+std::string checkpoint_prefix(const std::string& file) {
+  for (const char* form : {".index", ".data-#####-of-#####", "-#####-of-#####"}) {
+    if (std::string prefix = without_ending(file, form); !prefix.empty()) return prefix;
+  }
+  return file;
+}
+
+Strings checkpoints_in(const std::string& folder) {
+  std::set<std::string> found;
+  for (const std::string& file : files_in(folder)) {
+    if (checkpoint_prefix(file) != file || SortedTable::is_table(file)) found.insert(checkpoint_prefix(file));
+  }
+  return {found.begin(), found.end()};
+}
+
+Strings checkpoint_files(const std::string& prefix) {
+  const fs::path path(prefix);
+  Strings files = files_in(path.parent_path());
+  std::erase_if(files, [&](const std::string& file) {
+    return fs::path(checkpoint_prefix(file)).filename() != path.filename() ||
+           (checkpoint_prefix(file) == file && !SortedTable::is_table(file));
+  });
+  return files;
+}
+
+bool is_checkpoint(const std::string& prefix) { return !checkpoint_files(prefix).empty(); }
+
+std::string find_checkpoint(const std::string& path) {
+  for (const std::string& prefix : {checkpoint_prefix(path), path, without_ending(path, ".meta")}) {
+    if (!prefix.empty() && is_checkpoint(prefix)) return prefix;
+  }
+  std::error_code error;
+  if (fs::is_directory(path, error)) return checkpoint_in(path);
+  if (std::string latest = latest_checkpoint(path); !latest.empty()) return latest;
+  require(!fs::exists(path, error), "{} is not a TensorFlow checkpoint, or it is cut short", quote(path));
+  fail("there is no checkpoint at {}: neither {} nor a V1 file of that name exists", quote(path),
+       quote(path + ".index"));
+}
+
+}  // namespace thaw::core

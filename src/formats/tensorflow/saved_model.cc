@@ -1,0 +1,162 @@
+#include "formats/tensorflow/saved_model.h"
+
+#include <set>
+
+#include "base/text.h"
+#include "formats/tensorflow/message.h"
+#include "formats/tensorflow/signatures.h"
+#include "formats/tensorflow/stored_graph.h"
+#include "saved_model.pb.h"
+
+namespace thaw::core {
+namespace {
+
+namespace fs = std::filesystem;
+
+int64_t size_of(const fs::path& file) {
+  std::error_code error;
+  const auto size = fs::file_size(file, error);
+  return error ? 0 : static_cast<int64_t>(size);
+}
+
+template <typename Message>
+std::shared_ptr<Message> read_file(const std::string& file, const std::string& format, ImportReport& report) {
+  const auto mapped = MappedFile::open(file);
+  const auto message = std::make_shared<Message>();
+  parse_message(*mapped, format, *message);
+  report.format = is_text(mapped->bytes()) ? format + " (text)" : format;
+  report.file_bytes = std::ssize(mapped->bytes());
+  return message;
+}
+
+// A graph with the checkpoint that the user named, or else with the one at `usual_prefix`, if it is there.
+StoredGraph locate(const std::string& file, const std::string& usual_prefix, const ImportOptions& options,
+                   ImportReport& report) {
+  std::error_code error;
+  StoredGraph stored;
+  stored.folder = fs::canonical(fs::absolute(file, error).parent_path(), error);
+  if (options.weights.empty() && (usual_prefix.empty() || !is_checkpoint(usual_prefix))) return stored;
+  const std::string prefix = options.weights.empty() ? usual_prefix : find_checkpoint(options.weights);
+  stored.checkpoint.emplace(prefix);
+  for (const std::string& part : checkpoint_files(prefix)) report.file_bytes += size_of(part);
+  if (prefix != options.weights)
+    report.repairs.push_back(fmt::format("The weights are those of the checkpoint {}.", quote(prefix)));
+  return stored;
+}
+
+std::optional<Strings> init_ops_of(const proto::MetaGraphDef& meta) {
+  for (const auto& signature : meta.signature_def()) {
+    if (signature.key() == kInitSignature && signature.value().outputs_size() > 0) {
+      return Strings{signature.value().outputs(0).value().name()};
+    }
+  }
+  for (const char* key : {"saved_model_main_op", "legacy_init_op", "serving_init_op"}) {
+    const auto& nodes = collection(meta, key).node_list().value();
+    if (!nodes.empty()) return Strings(nodes.begin(), nodes.end());
+  }
+  return std::nullopt;
+}
+
+std::map<std::string, std::string> assets_of(const proto::MetaGraphDef& meta) {
+  std::map<std::string, std::string> assets;
+  for (const auto& asset : meta.asset_file_def()) assets[asset.tensor_info().name()] = asset.filename();
+  // A session bundle's AssetFile has the same fields under other names.
+  for (const char* key : {"saved_model_assets", "serving_assets"}) {
+    for (const auto& packed : collection(meta, key).any_list().value()) {
+      proto::AssetFileDef asset;
+      require(asset.ParseFromString(packed.value()), "its list of assets is damaged");
+      assets.emplace(asset.tensor_info().name(), asset.filename());
+    }
+  }
+  return assets;
+}
+
+void set_defaults(Entry& entry, const StoredSignature& signature) {
+  for (size_t i = 0; i < entry.input_names.size(); ++i) {
+    const auto fallback = signature.defaults.find(entry.input_names[i]);
+    if (fallback == signature.defaults.end() || entry.defaults[i]) continue;
+    const Type& type = entry.graph->parameter(i)->type;
+    if (fallback->second.dtype() == type.dtype && compatible(fallback->second.shape(), type.shape))
+      entry.defaults[i] = fallback->second;
+  }
+}
+
+Module import_meta(const std::shared_ptr<proto::MetaGraphDef>& meta, StoredGraph& stored,
+                   const ImportOptions& options, ImportReport& report) {
+  stored.def = {meta, meta->mutable_graph_def()};
+  for (const auto& packed : collection(*meta, "serving_graph").any_list().value()) {
+    require(stored.def->ParseFromString(packed.value()), "its serving graph is damaged");
+  }
+  stored.restore_op = meta->saver_def().restore_op_name();
+  stored.init_ops = init_ops_of(*meta);
+  stored.assets = assets_of(*meta);
+
+  const std::vector<StoredSignature> all = read_signatures(*meta);
+  for (const StoredSignature& signature : all) report.signatures.push_back(signature.name);
+  require(!all.empty() || !meta->has_object_graph_def(),
+          "it was saved without signatures, so only Python can call it; save it again with "
+          "tf.saved_model.save(model, path, signatures=...)");
+  const std::vector<StoredSignature> chosen = choose_signatures(all, options);
+  for (const StoredSignature& signature : chosen)
+    stored.entries.push_back({signature.name, signature.inputs, signature.outputs});
+  if (chosen.empty()) stored.entries.emplace_back();
+
+  Module module = import_stored_graph(stored, options, report);
+  for (Entry& entry : module.entries) {
+    const auto signature = std::ranges::find(chosen, entry.signature, &StoredSignature::name);
+    if (signature != chosen.end()) set_defaults(entry, *signature);
+  }
+  return module;
+}
+
+// The MetaGraph with exactly these tags; without any, the only one or the one for serving.
+proto::MetaGraphDef& choose_meta_graph(proto::SavedModel& model, const Strings& tags) {
+  require(model.meta_graphs_size() > 0, "the SavedModel holds no graph");
+  if (tags.empty() && model.meta_graphs_size() == 1) return *model.mutable_meta_graphs(0);
+  const Strings wanted = tags.empty() ? Strings{"serve"} : tags;
+  Strings choices;
+  for (proto::MetaGraphDef& meta : *model.mutable_meta_graphs()) {
+    const Strings own(meta.meta_info_def().tags().begin(), meta.meta_info_def().tags().end());
+    if (std::set(own.begin(), own.end()) == std::set(wanted.begin(), wanted.end())) return meta;
+    choices.push_back(quote(join(own, ",")));
+  }
+  fail("it has no graph with the tags {}; choose with --tags from {}", quote(join(wanted, ",")),
+       join(choices));
+}
+
+}  // namespace
+
+Imported import_saved_model(const std::string& file, const ImportOptions& options) {
+  Imported imported;
+  const auto model = read_file<proto::SavedModel>(file, "SavedModel", imported.report);
+  const std::shared_ptr<proto::MetaGraphDef> meta(model, &choose_meta_graph(*model, options.tags));
+  StoredGraph stored =
+      locate(file, fs::path(file).parent_path() / "variables/variables", options, imported.report);
+  stored.is_own_checkpoint = options.weights.empty();
+  imported.module = import_meta(meta, stored, options, imported.report);
+  return imported;
+}
+
+Imported import_meta_graph(const std::string& file, const ImportOptions& options) {
+  require(options.tags.empty(), "only a SavedModel has tags; leave out --tags");
+  Imported imported;
+  const auto meta = read_file<proto::MetaGraphDef>(file, "MetaGraph", imported.report);
+  StoredGraph stored = locate(file, fs::path(file).replace_extension(), options, imported.report);
+  imported.module = import_meta(meta, stored, options, imported.report);
+  return imported;
+}
+
+Imported import_graph_def(const std::string& file, const ImportOptions& options) {
+  require(options.signature.empty() && options.tags.empty(),
+          "a GraphDef has no signatures or tags; choose its tensors with --inputs and --outputs");
+  Imported imported;
+  const auto def = read_file<proto::GraphDef>(file, "GraphDef", imported.report);
+  require(def->node_size() > 0, "the GraphDef has no nodes; export the model again");
+  StoredGraph stored = locate(file, "", options, imported.report);
+  stored.def = def;
+  stored.entries.emplace_back();
+  imported.module = import_stored_graph(stored, options, imported.report);
+  return imported;
+}
+
+}  // namespace thaw::core

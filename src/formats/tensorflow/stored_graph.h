@@ -1,0 +1,30 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+
+#include "formats/tensorflow/checkpoint.h"
+#include "formats/tensorflow/entry.h"
+
+namespace thaw::core {
+
+// A GraphDef with all that its file, and those beside it, say about running it.
+struct StoredGraph {
+  std::shared_ptr<proto::GraphDef> def;
+  std::filesystem::path folder;       // canonical; nothing outside it is read for the model
+  std::vector<EntryRequest> entries;  // the default first
+  std::optional<Checkpoint> checkpoint;
+  bool is_own_checkpoint = false;  // written with the graph, so it lacks nothing
+  std::string restore_op;          // the saver's node, if known
+  // The nodes that run once, after the restore. If absent, those that fill the tables that the entries use.
+  std::optional<Strings> init_ops;
+  std::map<std::string, std::string>
+      assets;  // the name of a file in "assets", by the tensor that holds its path
+};
+
+// Imports the entries, with their variables and tables. One that is not the default is left out if it cannot
+// run.
+Module import_stored_graph(const StoredGraph& stored, const ImportOptions& options, ImportReport& report);
+
+}  // namespace thaw::core

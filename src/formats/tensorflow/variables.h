@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ir/module.h"
+
+namespace thaw::core {
+
+// What a variable holds before the module's initializer runs; an empty Tensor if it holds nothing.
+using StartValue = FunctionRef<Tensor(const std::string& name, const Type& type)>;
+
+// Turns the variables that no entry writes into constants, and has the initializer set the others. Returns
+// those that the default entry or the initializer reads and that have no value; any other entry that reads
+// such a one is dropped.
+Strings bind_variables(Module& module, StartValue start_value);
+
+}  // namespace thaw::core
