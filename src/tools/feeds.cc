@@ -6,6 +6,7 @@
 #include "codecs/npy.h"
 #include "codecs/picture.h"
 #include "codecs/text_file.h"
+#include "ops/example.h"
 #include "tools/examples.h"
 
 namespace thaw::core {
@@ -142,7 +143,7 @@ void Feeds::add_file(const std::string& path, const File& file, std::optional<si
           describe_type(port));
   const bool is_examples =
       has_ending(path, {".jsonl", ".ndjson"}) ||
-      (starts_with_json_object(bytes) && false);
+      (starts_with_json_object(bytes) && !example_feature_types(engine_.graph(signature_)).empty());
   set(index, is_examples ? read_examples(bytes, port) : as_string(bytes, port));
 }
 
@@ -197,6 +198,16 @@ std::optional<PicturePreparer> Feeds::preparer_for(const Port& input) {
   return preparer;
 }
 
-Tensor Feeds::read_examples(std::string_view, const Port&) const { refuse("tf.Example feeds are not supported"); }
+Tensor Feeds::read_examples(std::string_view jsonl, const Port& input) const {
+  const std::map<std::string, DType> types = example_feature_types(engine_.graph(signature_));
+  require(!types.empty(), "the model parses no tf.Examples; feed its strings as an .npy or .npz file");
+  const EncodedExamples examples = encode_examples(jsonl, types);
+  Strings known;
+  for (const auto& feature : types) known.push_back(feature.first);
+  for (const std::string& name : examples.unread_features) {
+    notify_(fmt::format("warning: the model reads no feature {}; {}", quote(name), suggest(name, known)));
+  }
+  return as_strings(examples.serialized, input, 1);
+}
 
 }  // namespace thaw::core
