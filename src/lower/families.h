@@ -11,63 +11,43 @@ namespace thaw::core {
 using Family = std::span<const Lowering>;
 
 Family conv_lowerings();
-Family image_lowerings();
-Family pool_lowerings();
-Family elementwise_lowerings();
-Family reduce_lowerings();
-Family normalization_lowerings();
-Family product_lowerings();
 Family ctc_lowerings();
-Family decode_lowerings();
-Family rnn_lowerings();
-Family signal_lowerings();
 Family dataset_lowerings();
+Family decode_lowerings();
+Family diagonal_lowerings();
+Family elementwise_lowerings();
 Family example_lowerings();
+Family identity_lowerings();
+Family image_lowerings();
+Family indexing_lowerings();
+Family linalg_lowerings();
+Family list_lowerings();
+Family normalization_lowerings();
+Family pool_lowerings();
+Family product_lowerings();
+Family quantize_lowerings();
+Family random_lowerings();
+Family reduce_lowerings();
+Family rnn_lowerings();
+Family search_lowerings();
+Family segment_lowerings();
+Family shape_lowerings();
+Family signal_lowerings();
 Family sparse_lowerings();
 Family string_lowerings();
 Family table_lowerings();
-Family random_lowerings();
-Family linalg_lowerings();
-Family quantize_lowerings();
-Family identity_lowerings();
-Family search_lowerings();
-Family segment_lowerings();
-Family diagonal_lowerings();
-Family indexing_lowerings();
-Family shape_lowerings();
-Family list_lowerings();
 Family variable_lowerings();
 
 inline std::vector<Family> all_families() {
   return {
-      conv_lowerings(),     image_lowerings(),         pool_lowerings(),    elementwise_lowerings(),
-      reduce_lowerings(),   normalization_lowerings(), product_lowerings(), ctc_lowerings(),
-      decode_lowerings(),   rnn_lowerings(),           signal_lowerings(),  dataset_lowerings(),
-      example_lowerings(),  sparse_lowerings(),        string_lowerings(),  table_lowerings(),
-      identity_lowerings(), search_lowerings(),        segment_lowerings(), diagonal_lowerings(),
-      indexing_lowerings(), shape_lowerings(),         list_lowerings(),    variable_lowerings(),
-      conv_lowerings(),
-      image_lowerings(),
-      pool_lowerings(),
-      elementwise_lowerings(),
-      reduce_lowerings(),
-      normalization_lowerings(),
-      product_lowerings(),
-      ctc_lowerings(),
-      decode_lowerings(),
-      rnn_lowerings(),
-      signal_lowerings(),
-      random_lowerings(),
-      linalg_lowerings(),
-      quantize_lowerings(),
-      identity_lowerings(),
-      search_lowerings(),
-      segment_lowerings(),
-      diagonal_lowerings(),
-      indexing_lowerings(),
-      shape_lowerings(),
-      list_lowerings(),
-      variable_lowerings(),
+      // One a line.
+      conv_lowerings(),          ctc_lowerings(),         dataset_lowerings(),  decode_lowerings(),
+      diagonal_lowerings(),      elementwise_lowerings(), example_lowerings(),  identity_lowerings(),
+      image_lowerings(),         indexing_lowerings(),    linalg_lowerings(),   list_lowerings(),
+      normalization_lowerings(), pool_lowerings(),        product_lowerings(),  quantize_lowerings(),
+      random_lowerings(),        reduce_lowerings(),      rnn_lowerings(),      search_lowerings(),
+      segment_lowerings(),       shape_lowerings(),       signal_lowerings(),   sparse_lowerings(),
+      string_lowerings(),        table_lowerings(),       variable_lowerings(),
   };
 }
 
