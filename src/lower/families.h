@@ -39,16 +39,37 @@ Family table_lowerings();
 Family variable_lowerings();
 
 inline std::vector<Family> all_families() {
+  // clang-format off
   return {
-      // One a line.
-      conv_lowerings(),          ctc_lowerings(),         dataset_lowerings(),  decode_lowerings(),
-      diagonal_lowerings(),      elementwise_lowerings(), example_lowerings(),  identity_lowerings(),
-      image_lowerings(),         indexing_lowerings(),    linalg_lowerings(),   list_lowerings(),
-      normalization_lowerings(), pool_lowerings(),        product_lowerings(),  quantize_lowerings(),
-      random_lowerings(),        reduce_lowerings(),      rnn_lowerings(),      search_lowerings(),
-      segment_lowerings(),       shape_lowerings(),       signal_lowerings(),   sparse_lowerings(),
-      string_lowerings(),        table_lowerings(),       variable_lowerings(),
+      conv_lowerings(),
+      ctc_lowerings(),
+      dataset_lowerings(),
+      decode_lowerings(),
+      diagonal_lowerings(),
+      elementwise_lowerings(),
+      example_lowerings(),
+      identity_lowerings(),
+      image_lowerings(),
+      indexing_lowerings(),
+      linalg_lowerings(),
+      list_lowerings(),
+      normalization_lowerings(),
+      pool_lowerings(),
+      product_lowerings(),
+      quantize_lowerings(),
+      random_lowerings(),
+      reduce_lowerings(),
+      rnn_lowerings(),
+      search_lowerings(),
+      segment_lowerings(),
+      shape_lowerings(),
+      signal_lowerings(),
+      sparse_lowerings(),
+      string_lowerings(),
+      table_lowerings(),
+      variable_lowerings(),
   };
+  // clang-format on
 }
 
 }  // namespace thaw::core
