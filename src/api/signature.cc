@@ -126,7 +126,7 @@ void Signature::check_feeds(std::vector<Tensor>& feeds) const {
     }
   }
   if (!missing.empty()) {
-    fail("nothing was fed to the input{} {}", missing.size() == 1 ? "" : "s", join(missing));
+    fail("nothing was fed to {}; feed every input, or make it a constant with --set", join(missing));
   }
 }
 

@@ -98,11 +98,11 @@ void run_command(const Arguments& arguments) {
 
   const Engine engine(arguments.model, engine_options(arguments));
   const Feeds feeds(engine, arguments.feeds, picture_options(arguments), notify);
-  const auto show = [&](const Result& result) {
+  const auto show = [&](Result& result) {
     if (!arguments.json) print(to_string(result));
+    if (!saves && !(arguments.json && has_outputs_in_json(result))) result.outputs.clear();
   };
-  const Results results =
-      run_feeds(engine, feeds, {arguments.labels, arguments.threshold, saves}, notify, show);
+  const Results results = run_feeds(engine, feeds, {arguments.labels, arguments.threshold}, notify, show);
   if (arguments.json) print(to_json(results));
   if (saves && !results.results.empty()) {
     save(arguments.output, arrays_to_save(results, !results.is_of_pictures || feeds.is_single_picture()));

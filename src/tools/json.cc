@@ -114,9 +114,8 @@ Json scored_class(const ScoredClass& scored) {
 
 Json result(const Result& described) {
   Json object = Json::object();
-  const bool is_of_picture = !described.file.empty();
-  if (is_of_picture) object["file"] = described.file;
-  if (!is_of_picture || !described.classes) object["outputs"] = list_of(described.outputs, output);
+  if (!described.file.empty()) object["file"] = described.file;
+  if (has_outputs_in_json(described)) object["outputs"] = list_of(described.outputs, output);
   if (described.classes) {
     object["classes"] = list_of(described.classes->best, scored_class);
     object["scores"] = described.classes->are_probabilities ? "probabilities" : "raw";

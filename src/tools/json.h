@@ -10,6 +10,9 @@
 
 namespace thaw::core {
 
+// A classified picture has its classes in their place.
+inline bool has_outputs_in_json(const Result& result) { return result.file.empty() || !result.classes; }
+
 std::string to_json(const Results& results);
 std::string to_json(const Inspection& inspection);
 std::string to_json(const Benchmark& benchmark);

@@ -124,7 +124,7 @@ std::string show_classes(const Classification& classes) {
 }  // namespace
 
 Results run_feeds(const Engine& engine, const Feeds& feeds, const ResultOptions& options, Notify notify,
-                  FunctionRef<void(const Result&)> on_result) {
+                  FunctionRef<void(Result&)> on_result) {
   Classifier classifier(options, notify);
   Results all{.is_of_pictures = !feeds.pictures().empty()};
   if (!all.is_of_pictures) {
@@ -146,7 +146,6 @@ Results run_feeds(const Engine& engine, const Feeds& feeds, const ResultOptions&
     }
     result.classes = classifier(result.outputs);
     on_result(result);
-    if (!options.keeps_outputs && result.classes) result.outputs.clear();
     all.results.push_back(std::move(result));
   }
   return all;

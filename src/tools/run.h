@@ -13,7 +13,6 @@ namespace thaw::core {
 struct ResultOptions {
   std::string labels_path;
   std::optional<float> threshold;
-  bool keeps_outputs = false;  // also where there are classes to show
 };
 
 // Of one run.
@@ -34,10 +33,10 @@ struct Results {
   std::vector<Failure> failures;
 };
 
-// Runs the model once, or once for each picture, and tells `on_result` as it goes. Of several pictures, a
-// bad one is reported and the rest go on.
+// Runs the model once, or once for each picture, and shows each result to `on_result`, which may drop outputs
+// that it has no more use for. Of several pictures, a bad one is reported and the rest go on.
 Results run_feeds(const Engine& engine, const Feeds& feeds, const ResultOptions& options, Notify notify,
-                  FunctionRef<void(const Result&)> on_result);
+                  FunctionRef<void(Result&)> on_result);
 
 // A few lines for a person.
 std::string to_string(const Result& result);

@@ -62,9 +62,7 @@ def test_feeds_by_name_with_defaults(tmp_path):
 
 def test_options(tmp_path):
     path = small_models.arithmetic(tmp_path)
-    model = thaw.load(
-        path, outputs=["sum"], shape={"a": (1, 2)}, set={"b": np.array([0.5, -1])}, threads=1
-    )
+    model = thaw.load(path, outputs=["sum"], shape={"a": (1, 2)}, set={"b": np.array([0.5, -1])}, threads=1)
     assert model.inputs == [("a", np.float32, (1, 2))]
     assert model.run([[1, 1]])["sum"].tolist() == [[1.5, 0]]
     with pytest.raises(thaw.UnsupportedError, match="fp16"):
