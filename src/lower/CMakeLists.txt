@@ -1,3 +1,3 @@
 find_package(absl REQUIRED)
 
-thaw_library(lower PUBLIC thaw_ops PRIVATE absl::strings)
+thaw_library(lower PUBLIC thaw_ops PRIVATE thaw_codecs absl::strings)

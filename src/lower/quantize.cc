@@ -5,6 +5,7 @@
 #include "lower/families.h"
 #include "ops/assertion.h"
 #include "ops/elementwise.h"
+#include "ops/order.h"
 #include "ops/range.h"
 #include "ops/shape.h"
 #include "ops/widen.h"
@@ -193,9 +194,8 @@ Val bucketize(Call& c) {
   const auto& boundaries = c.attrs.get<std::vector<double>>("boundaries");
   require(std::ranges::is_sorted(boundaries), "the boundaries are not sorted");
   const DType dtype = c[0].dtype() == DType::float64 ? DType::float64 : DType::float32;
-  const Val limits = c.builder.constant(convert(Tensor::of({std::ssize(boundaries)}, boundaries), dtype));
-  const Val is_reached = logical_not(less(expand_dims(cast(c[0], dtype), -1), limits));
-  return reduce(Reduction::sum, cast(is_reached, DType::int32), Ints{-1});
+  const Val limits = c.builder.constant(convert(Tensor::of({1, std::ssize(boundaries)}, boundaries), dtype));
+  return reshape(search_sorted(limits, reshape(cast(c[0], dtype), {1, -1}), true), shape_of(c[0]));
 }
 
 constexpr Lowering kLowerings[] = {

@@ -1,6 +1,7 @@
 import numpy as np
 import tensorflow as tf
 from oracle import Case, bfloat16, bools, const, floats, ints, table
+from tensorflow.compiler.xla import xla_data_pb2
 
 SIZES = {"a": 2, "b": 3, "c": 4, "d": 5, "e": 1, "z": 0}
 
@@ -17,6 +18,19 @@ def random_products():
 def einsum(equation):
     terms = equation.split("->")[0].split(",")
     return Case("Einsum", [floats(*(SIZES[label] for label in term)) for term in terms], equation=equation)
+
+
+def dot(op, a, b, equation, summed, batch=((), ()), **attrs):
+    """TensorFlow runs these ops through XLA alone, so the equal Einsum is the oracle."""
+    numbers = xla_data_pb2.DotDimensionNumbers(
+        lhs_contracting_dimensions=summed[0],
+        rhs_contracting_dimensions=summed[1],
+        lhs_batch_dimensions=batch[0],
+        rhs_batch_dimensions=batch[1],
+    )
+    dtype = attrs.get("preferred_element_type", a.dtype)
+    case = Case(op, a, b, dimension_numbers=numbers.SerializeToString(), precision_config="", **attrs)
+    return case.like(lambda a, b: tf.einsum(equation, tf.cast(a, dtype), tf.cast(b, dtype))).ranked()
 
 
 PRODUCTS = [
@@ -61,6 +75,9 @@ CONTRACTIONS = [
     Case("Einsum", [floats(2, 3), floats(4, 2)], equation="ab,bc->ac").fails(),
     Case("Einsum", [floats(2, 3)], equation="aa->a").fails(),
     Case("Einsum", [floats(2, 3)], equation="abc->a").fails(),
+    dot("XlaDot", floats(2, 3), floats(3, 4), "ab,bc->ac", ([1], [0])),
+    dot("XlaDotV2", floats(4, 2, 3, 5), floats(3, 6, 4, 2), "cabd,beca->ade", ([2, 0], [0, 2]), ([1], [3]), preferred_element_type=tf.float32),
+    dot("XlaDotV2", ints(2, 9, dtype=np.int8), ints(9, dtype=np.int8), "ab,b->a", ([1], [0]), preferred_element_type=tf.int32),
     Case("XlaEinsum", floats(2, 3), floats(3, 4), equation="ab,bc->ac").like(tf.matmul),
 ]
 

@@ -12,7 +12,7 @@ RANGES = [(-3.1, 2.7), (0.0, 6.0), (0.5, 4.0), (-5.0, -1.0), (-16.0, 15.875)]
 
 def levels(dtype):
     plain = np.dtype(dtype.as_numpy_dtype)[0]
-    return ints(9, 3, dtype=plain, low=dtype.min, high=dtype.max).view(dtype.as_numpy_dtype)
+    return ints(9, 3, dtype=plain, low=np.iinfo(plain).min, high=np.iinfo(plain).max).view(dtype.as_numpy_dtype)
 
 
 FAKE = [
