@@ -15,6 +15,16 @@ constexpr int kPanelVectors = HWY_ARCH_X86 && kLanes < 16 ? 2 : 4;
 constexpr int kDepthUnroll = 4;
 constexpr int64_t kLineBytes = 64;
 
+// In place. Left to itself, GCC gives some sums the register of `x`, and then copies and spills to sort them
+// out.
+HWY_INLINE void add_product(Vec& sum, Vec x, Vec weight) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(weight.raw));
+#else
+  sum = hn::MulAdd(x, weight, sum);
+#endif
+}
+
 struct Prefetcher {
   HWY_INLINE void advance() {
     __builtin_prefetch(next, 0, 2);
@@ -28,7 +38,7 @@ template <int kRows, int kVectors>
 class Tile {
  public:
   // A few for each pass of the unrolled loop, so that four tiles can fetch as much as they read.
-  static constexpr int kPrefetches = kVectors * kLanes > 16 ? kVectors * kLanes / 16 : 1;
+  static constexpr int kPrefetches = kVectors * kLanes > 16 ? kVectors* kLanes / 16 : 1;
 
   static HWY_NOINLINE void run(const PanelProduct& p, int64_t first_row, int64_t count, Prefetcher& shared) {
     Prefetcher prefetcher = shared;
@@ -62,14 +72,16 @@ class Tile {
     for (const float* matrix : {static_cast<const float*>(p.c), p.epilogue.residual}) {
       if (!matrix) continue;
       THAW_UNROLL for (int r = 0; r < kRows; ++r) {
-        THAW_UNROLL for (int line = 0; line < kPrefetches; ++line) __builtin_prefetch(matrix + c_rows[r] + line * 16);
+        THAW_UNROLL for (int line = 0; line < kPrefetches; ++line)
+            __builtin_prefetch(matrix + c_rows[r] + line * 16);
       }
     }
   }
 
   HWY_INLINE void add_rows(const PanelProduct& p, const float* matrix, const int64_t* rows) {
     THAW_UNROLL for (int r = 0; r < kRows; ++r) {
-      THAW_UNROLL for (int v = 0; v < kVectors; ++v) sums_[r][v] += load(matrix + rows[r] + v * kLanes, width(p, v));
+      THAW_UNROLL for (int v = 0; v < kVectors; ++v) sums_[r][v] +=
+          load(matrix + rows[r] + v * kLanes, width(p, v));
     }
   }
 
@@ -93,7 +105,7 @@ class Tile {
     b += kVectors * kLanes;
     THAW_UNROLL for (int r = 0; r < kRows; ++r) {
       const Vec x = splat(rows[r][k]);
-      THAW_UNROLL for (int v = 0; v < kVectors; ++v) sums_[r][v] = hn::MulAdd(x, weights[v], sums_[r][v]);
+      THAW_UNROLL for (int v = 0; v < kVectors; ++v) add_product(sums_[r][v], x, weights[v]);
     }
   }
 
@@ -155,7 +167,8 @@ void multiply_panel(const PanelProduct& p) {
   }
 }
 
-void pack_panel(const float* from, int64_t row_step, int64_t rows, int64_t columns, const float* scale, float* to) {
+void pack_panel(const float* from, int64_t row_step, int64_t rows, int64_t columns, const float* scale,
+                float* to) {
   for (int64_t row = 0; row < rows; ++row, from += row_step) {
     for (int64_t column = 0; column < columns; column += kLanes, to += kLanes) {
       const Vec weights = load(from + column, columns - column);
@@ -178,7 +191,8 @@ HWY_EXPORT(describe);
 
 void multiply_panel(const PanelProduct& product) { HWY_DYNAMIC_DISPATCH(multiply_panel)(product); }
 
-void pack_panel(const float* from, int64_t row_step, int64_t rows, int64_t columns, const float* scale, float* to) {
+void pack_panel(const float* from, int64_t row_step, int64_t rows, int64_t columns, const float* scale,
+                float* to) {
   HWY_DYNAMIC_DISPATCH(pack_panel)(from, row_step, rows, columns, scale, to);
 }
 
