@@ -23,6 +23,26 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
+class ReleasedGil {
+ public:
+  ReleasedGil() = default;
+  ReleasedGil(const ReleasedGil&) = delete;
+  ReleasedGil& operator=(const ReleasedGil&) = delete;
+
+  // At exit, Python before 3.14 unwinds a daemon thread that asks for the GIL, which would abort the process
+  // from here. The thread waits for the end, as in later versions.
+  ~ReleasedGil() {
+    try {
+      PyEval_RestoreThread(thread_);
+    } catch (...) {
+      while (true) pause();
+    }
+  }
+
+ private:
+  PyThreadState* thread_ = PyEval_SaveThread();
+};
+
 // Calls `work(should_stop)` without the GIL. What a signal's handler raises, as Ctrl-C's does, stops the work
 // and is raised here.
 template <typename Work>
@@ -36,7 +56,7 @@ void run_interruptibly(const Work& work) {
     return raised.has_value();
   };
   try {
-    const nb::gil_scoped_release no_gil;
+    const ReleasedGil released;
     work(should_stop);
   } catch (const Error&) {
     if (!raised) throw;
@@ -124,7 +144,7 @@ void define(nb::module_& module) {
   module.attr("version") = to_python(version());
   nb::class_<SessionState>(module, "SessionState")
       .def(nb::init<>())
-      .def("reset", &SessionState::reset, nb::call_guard<nb::gil_scoped_release>());
+      .def("reset", &SessionState::reset, nb::call_guard<ReleasedGil>());
   nb::class_<Engine>(module, "Engine")
       .def("__init__", load)
       .def("signatures", signature_names)

@@ -16,7 +16,8 @@ constexpr int kDeepestNesting = kMaxRank + 1;
 constexpr size_t kLongestShown = 40;
 
 [[noreturn]] void fail_value(const Json& value, std::string_view wanted) {
-  fail("the model reads {}, not {}", wanted, printable(value.dump().substr(0, kLongestShown)));
+  fail("the model reads {}, not {}", wanted,
+       value.dump(-1, ' ', /*ensure_ascii=*/true).substr(0, kLongestShown));
 }
 
 int64_t to_integer(const Json& value) {

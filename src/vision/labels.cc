@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <optional>
 
@@ -15,11 +16,13 @@ namespace {
 constexpr size_t kLargestFile = size_t{16} << 20;
 constexpr int64_t kImageNetClasses = 1000;
 
+// Tables also write 3 as 3.0.
 std::optional<int64_t> class_number(std::string_view text) {
-  int32_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size() || number < 0) return std::nullopt;
-  return number;
+  double number = -1;
+  const char* end = text.data() + text.size();
+  const bool is_number = std::from_chars(text.data(), end, number).ptr == end;
+  if (!is_number || number != std::trunc(number) || number < 0 || number > INT32_MAX) return std::nullopt;
+  return static_cast<int64_t>(number);
 }
 
 void add_name(Labels& labels, int64_t number, std::string_view name) {
@@ -79,20 +82,47 @@ bool is_name_heading(std::string_view field) {
                             "classnames", "labelname", "displayname"});
 }
 
-// One way in which a line may hold both a name and a number. Only the number's separator counts, as names
-// have commas of their own.
-struct TableForm {
-  char separator;
-  bool is_number_first;
+bool is_number_heading(std::string_view field) {
+  return is_heading(field, {"id", "index", "classid", "labelid"});
+}
 
+std::vector<std::string> split_fields(std::string_view line, char separator) {
+  std::vector<std::string> fields;
+  size_t start = 0;
+  bool is_quoted = false;
+  for (size_t i = 0; i <= line.size(); ++i) {
+    if (i < line.size() && line[i] == '"') is_quoted = !is_quoted;
+    if (i == line.size() || (line[i] == separator && !is_quoted)) {
+      fields.push_back(unquoted(line.substr(start, i - start)));
+      start = i + 1;
+    }
+  }
+  return fields;
+}
+
+// One way in which a line may hold both a name and a number.
+struct TableForm {
   struct Row {
     std::string name;
     std::string number;
   };
 
-  Row split(std::string_view line) const {
+  char separator;
+  bool is_number_first = false;
+  // Of the name and the number, in a table with other columns too.
+  std::optional<std::pair<size_t, size_t>> columns;
+
+  Row split(std::string_view line) const { return columns ? pick_columns(line) : split_in_two(line); }
+
+  Row pick_columns(std::string_view line) const {
+    std::vector<std::string> fields = split_fields(line, separator);
+    fields.resize(std::max(columns->first, columns->second) + 1);
+    return {fields[columns->first], fields[columns->second]};
+  }
+
+  // Only the number's separator counts, as names have commas of their own.
+  Row split_in_two(std::string_view line) const {
     // Spreadsheets fill rows up with empty fields.
-    while (line.starts_with(separator)) line = trimmed(line.substr(1));
     while (line.ends_with(separator)) line = trimmed(line.substr(0, line.size() - 1));
     const size_t at = is_number_first ? line.find(separator) : line.rfind(separator);
     if (at == line.npos) return {std::string(line)};
@@ -105,21 +135,35 @@ struct TableForm {
   size_t score(const std::vector<Line>& lines) const {
     return std::ranges::count_if(lines, [&](const Line& line) {
       const Row row = split(line.text);
-      return class_number(row.number) || is_heading(row.number, {"id", "index", "classid", "labelid"});
+      return class_number(row.number) || is_number_heading(row.number);
     });
   }
 };
 
+// Of two that fit equally well, the earlier is meant.
+std::vector<TableForm> possible_forms(std::string_view first_line) {
+  std::vector<TableForm> forms;
+  for (const char separator : {',', ';', '\t', '|'}) {
+    const std::vector<std::string> header = split_fields(first_line, separator);
+    const size_t name = std::ranges::find_if(header, is_name_heading) - header.begin();
+    const size_t number = std::ranges::find_if(header, is_number_heading) - header.begin();
+    if (header.size() > 2 && std::max(name, number) < header.size()) {
+      return {{.separator = separator, .columns = std::pair(name, number)}};
+    }
+    forms.insert(forms.end(), {{separator, false}, {separator, true}});
+  }
+  forms.insert(forms.end(), {{':', true}, {' ', true}});
+  return forms;
+}
+
 std::optional<TableForm> find_table_form(const std::vector<Line>& lines) {
-  constexpr TableForm kForms[] = {{',', false}, {';', false}, {'\t', false}, {'|', false}, {',', true},
-                                  {';', true},  {'\t', true}, {'|', true},   {':', true},  {' ', true}};
-  const TableForm best =
-      std::ranges::max(kForms, {}, [&](const TableForm& form) { return form.score(lines); });
-  if (2 * best.score(lines) < lines.size()) return std::nullopt;
+  const TableForm best = std::ranges::max(possible_forms(lines[0].text), {},
+                                          [&](const TableForm& form) { return form.score(lines); });
+  const size_t score = best.score(lines);
   // "1 euro" and "2 euros" are names; "0 cat" and "1 dog" are not.
-  if (best.separator == ' ' && (best.score(lines) < lines.size() || !lines[0].text.starts_with("0 ")))
-    return {};
-  return best;
+  const bool fits = best.separator == ' ' ? score == lines.size() && lines[0].text.starts_with("0 ")
+                                          : 2 * score >= lines.size();
+  return fits ? std::optional(best) : std::nullopt;
 }
 
 Labels from_table(const std::vector<Line>& lines, const TableForm& form) {
@@ -127,6 +171,7 @@ Labels from_table(const std::vector<Line>& lines, const TableForm& form) {
   for (const Line& line : lines) {
     const TableForm::Row row = form.split(line.text);
     if (const std::optional<int64_t> number = class_number(row.number)) {
+      require(!row.name.empty(), "line {} gives class {} no name", line.number, *number);
       add_name(labels, *number, row.name);
     } else if (!labels.names.empty() && !row.name.empty() && !line.text.starts_with('#')) {
       // Titles and headers come before the first class.

@@ -233,6 +233,20 @@ print(os.waitstatus_to_exitcode(os.wait()[1]), "tensorflow" in sys.modules)
     assert python(code, small_models.DEMO / "shapes.pb") == "7 False"
 
 
+def test_python_can_exit_while_daemon_threads_run_a_model(tmp_path):
+    code = """
+import sys, threading, time, thaw
+def work(model):
+    while True:
+        model.run(1)
+for path in sys.argv[1:]:
+    threading.Thread(target=work, args=[thaw.load(path)], daemon=True).start()
+time.sleep(0.05)
+print("done")
+"""
+    assert python(code, small_models.identity(tmp_path), small_models.endless(tmp_path)) == "done"
+
+
 def test_tensorflow_can_be_imported_afterwards(tmp_path):
     """This process has the other order."""
     code = """
