@@ -1,2 +1,3 @@
 add_subdirectory(tensorflow)
+add_subdirectory(keras)
 thaw_library(formats PUBLIC thaw_tensorflow)
