@@ -78,6 +78,18 @@ void cmyk_to_rgb(std::span<const uint8_t> cmyk, bool is_inverted, uint8_t* rgb) 
   }
 }
 
+std::array<int64_t, 4> choose_part(const Ints& crop, const jpeg_decompress_struct& info) {
+  const int64_t height = info.output_height;
+  const int64_t width = info.output_width;
+  if (crop.empty()) return {0, 0, height, width};
+  const auto fits = [](int64_t start, int64_t size, int64_t limit) {
+    return start >= 0 && size > 0 && size <= limit - start;
+  };
+  require(crop.size() == 4 && fits(crop[0], crop[2], height) && fits(crop[1], crop[3], width),
+          "the crop window is not inside the picture of {} by {} pixels", width, height);
+  return {crop[0], crop[1], crop[2], crop[3]};
+}
+
 }  // namespace
 
 Shape jpeg_shape(std::string_view bytes) {
@@ -100,15 +112,26 @@ Tensor decode_jpeg(std::string_view bytes, const JpegOptions& options) {
   info.dct_method = options.accurate_dct ? JDCT_ISLOW : JDCT_IFAST;
   reader.guarded([&] { jpeg_calc_output_dimensions(&info); });
 
-  Tensor picture = allocate_picture(DType::uint8, info.output_height, info.output_width, channels);
-  std::vector<uint8_t> cmyk(info.out_color_space == JCS_CMYK ? size_t{4} * info.output_width : 0);
+  const auto [top, left, height, width] = choose_part(options.crop, info);
+  Tensor picture = allocate_picture(DType::uint8, height, width, channels);
+  std::vector<uint8_t> row(size_t{info.output_width} * info.output_components);
   reader.guarded([&] {
     jpeg_start_decompress(&info);
-    while (info.output_scanline < info.output_height) {
-      uint8_t* row = picture.data<uint8_t>() + size_t{info.output_scanline} * info.output_width * channels;
-      uint8_t* target = cmyk.empty() ? row : cmyk.data();
+    JDIMENSION first = left;  // libjpeg moves it back to the start of a block
+    JDIMENSION count = width;
+    jpeg_crop_scanline(&info, &first, &count);
+    jpeg_skip_scanlines(&info, top);
+    const auto part =
+        std::span(row).subspan((left - first) * info.output_components, width * info.output_components);
+    for (int64_t y = 0; y < height; ++y) {
+      uint8_t* target = row.data();
       jpeg_read_scanlines(&info, &target, 1);
-      cmyk_to_rgb(cmyk, info.saw_Adobe_marker, row);
+      uint8_t* pixels = picture.data<uint8_t>() + y * width * channels;
+      if (info.out_color_space == JCS_CMYK) {
+        cmyk_to_rgb(part, info.saw_Adobe_marker, pixels);
+      } else {
+        std::ranges::copy(part, pixels);
+      }
     }
   });
   return picture;

@@ -23,6 +23,9 @@ struct JpegOptions {
   bool accurate_dct = true;  // as PIL and OpenCV; TensorFlow's default is the fast method
   bool fancy_upscaling = true;
   bool recover_truncated = false;
+  // Top, left, height and width of the part to decode; empty for all. Colours at its edges are not
+  // smoothed with those outside.
+  Ints crop;
 };
 
 // uint8. EXIF orientation is not applied.

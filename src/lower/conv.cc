@@ -2,6 +2,7 @@
 #include "ops/conv.h"
 
 #include "base/text.h"
+#include "codecs/xla.h"
 #include "lower/families.h"
 #include "lower/spatial.h"
 #include "ops/elementwise.h"
@@ -118,6 +119,55 @@ Val mirror_and_convolve(const Call& c, Val x) {
   return conv(padded, c[c.count() - 1], Spatial(c, 2).window());
 }
 
+// Puts `rate - 1` zeros between the neighbours along an axis.
+Val spread(Val x, int rank, int64_t axis, int64_t rate) {
+  require(rate >= 1 && rate <= std::numeric_limits<int32_t>::max(), "a dilation cannot be {}", rate);
+  if (rate == 1) return x;
+  Ints margins(2 * (rank + 1));
+  margins[2 * axis + 3] = rate - 1;
+  Vals dims;
+  for (int i = 0; i < rank; ++i) dims.push_back(i == axis ? dim(x, i) * rate : dim(x, i));
+  return slice_axis(reshape(pad(expand_dims(x, axis + 1), margins), stack(dims)), axis, 0, 1 - rate);
+}
+
+// Negative padding crops.
+Val pad_or_crop(Val x, int rank, int64_t axis, int64_t before, int64_t after) {
+  Ints margins(2 * rank);
+  margins[2 * axis] = std::max<int64_t>(before, 0);
+  margins[2 * axis + 1] = std::max<int64_t>(after, 0);
+  return slice_axis(pad(x, margins), axis, std::max<int64_t>(-before, 0), after < 0 ? after : kToEnd);
+}
+
+// (x, filter, strides, padding [spatial, 2], dilation of x, dilation of the filter, groups)
+Val lower_xla_conv(Call& c) {
+  if (c.integer("batch_group_count", 1) != 1) refuse("a batch_group_count other than 1 is not supported");
+  const ConvAxes axes = decode_conv_axes(c.attrs.text("dimension_numbers"));
+  const auto rank = static_cast<int>(axes.input.size());
+  const auto setting = [&](size_t input, std::string_view what, int64_t per_axis) {
+    Ints values = c.known(input, what).to_ints();
+    require(std::ssize(values) == (rank - 2) * per_axis, "its {} does not fit {} spatial axes", what,
+            rank - 2);
+    return values;
+  };
+  Window window{setting(2, "window_strides", 1), setting(5, "rhs_dilation", 1)};
+  const Ints padding = setting(3, "padding", 2);
+  const Ints rates = setting(4, "lhs_dilation", 1);
+  const DType dtype = c.dtype("preferred_element_type", c[0].dtype());
+  Val x = transpose(cast(c[0], dtype), axes.input);
+  for (int i = 0; i < rank - 2; ++i) {
+    const int64_t before = padding[2 * i];
+    const int64_t after = padding[2 * i + 1];
+    const bool crops = before < 0 || after < 0;
+    x = spread(x, rank, i + 1, rates[i]);
+    if (crops) x = pad_or_crop(x, rank, i + 1, before, after);
+    window.pads_before.push_back(crops ? 0 : before);
+    window.pads_after.push_back(crops ? 0 : after);
+  }
+  Ints to_output(rank);
+  for (int i = 0; i < rank; ++i) to_output[axes.output[i]] = i;
+  return transpose(conv(x, transpose(cast(c[1], dtype), axes.filter), window), to_output);
+}
+
 constexpr Lowering kLowerings[] = {
     {"Conv2D Conv3D DepthwiseConv2dNative", [](Call& c) { return lower_conv(c); }},
     {"Conv", [](Call& c) { return lower_batched_conv(c); }},
@@ -125,6 +175,7 @@ constexpr Lowering kLowerings[] = {
      [](Call& c) { return lower_conv_transpose(c); }},
     {"_FusedConv2D _FusedConv3D _FusedDepthwiseConv2dNative", [](Call& c) { return lower_fused_conv(c); }},
     {"FusedConv2DBiasActivation", [](Call& c) { return lower_conv_bias_activation(c); }},
+    {"XlaConv XlaConvV2", [](Call& c) { return lower_xla_conv(c); }},
     {"FusedPadConv2D", [](Call& c) { return mirror_and_convolve(c, c[0]); }},
     {"FusedResizeAndPadConv2D",
      [](Call& c) {

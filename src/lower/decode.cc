@@ -3,9 +3,7 @@
 
 #include "lower/families.h"
 #include "ops/elementwise.h"
-#include "ops/join.h"
 #include "ops/shape.h"
-#include "ops/slice.h"
 
 namespace thaw::core {
 namespace {
@@ -15,25 +13,20 @@ Val decode_picture(const Call& c) {
   const std::string dct = c.text("dct_method", "");
   require(dct.empty() || dct == "INTEGER_FAST" || dct == "INTEGER_ACCURATE",
           "dct_method should be INTEGER_FAST or INTEGER_ACCURATE");
-  return build(op::decode_picture, {c[0]},
-               {{"channels", c.integer("channels", c.op == "DecodeGif" ? 3 : 0)},
-                {"dtype", c.dtype("dtype", DType::uint8)},
-                {"ratio", c.integer("ratio", 1)},
-                {"accurate_dct", dct == "INTEGER_ACCURATE"},
-                {"fancy_upscaling", c.flag("fancy_upscaling", true)},
-                {"recover_truncated", c.flag("try_recover_truncated", false)}});
+  return c.builder.add(op::decode_picture, c.inputs,
+                       {{"channels", c.integer("channels", c.op == "DecodeGif" ? 3 : 0)},
+                        {"dtype", c.dtype("dtype", DType::uint8)},
+                        {"ratio", c.integer("ratio", 1)},
+                        {"accurate_dct", dct == "INTEGER_ACCURATE"},
+                        {"fancy_upscaling", c.flag("fancy_upscaling", true)},
+                        {"recover_truncated", c.flag("try_recover_truncated", false)}});
 }
 
 constexpr Lowering kLowerings[] = {
-    {"DecodeJpeg DecodePng DecodeBmp DecodeImage", [](Call& c) { return decode_picture(c); }},
+    {"DecodeJpeg DecodeAndCropJpeg DecodePng DecodeBmp DecodeImage",
+     [](Call& c) { return decode_picture(c); }},
     // TensorFlow 1's decode_image has a branch with this op, which only a GIF file takes.
     {"DecodeGif", [](Call& c) { return expand_dims(decode_picture(c), 0); }},
-    {"DecodeAndCropJpeg",
-     [](Call& c) {
-       const Vals window = split(c[1], 0, 2);  // the corner and the size
-       return slice(decode_picture(c), concat({window[0], c.builder.ints({0})}, 0),
-                    concat({window[1], c.builder.ints({-1})}, 0));
-     }},
     {"ExtractJpegShape",
      [](Call& c) { return cast(build(op::jpeg_shape, {c[0]}), c.dtype("output_type", DType::int32)); }},
     {"DecodeWav",

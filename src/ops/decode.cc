@@ -20,17 +20,21 @@ void infer_decode_picture(Infer& in) {
   require(channels >= 0 && channels <= 4, "a picture cannot have {} channels", channels);
   require(ratio >= 1 && ratio <= 8, "a picture cannot be scaled down by {}", ratio);
   if (dtype != DType::uint8 && dtype != DType::uint16 && dtype != DType::float32) refuse_dtype(dtype);
+  require(in.count() == 1 || compatible(in.shape(1), {4}), "a crop window should be four numbers");
   in.result(dtype, {kUnknown, kUnknown, channels == 0 ? kUnknown : channels});
 }
 
 // In the type that the format gives.
-Tensor decode_samples(std::string_view bytes, const Attrs& attrs) {
+Tensor decode_samples(std::string_view bytes, const Attrs& attrs, const Ints& crop) {
   const auto channels = static_cast<int>(attrs.integer("channels"));
-  switch (const PictureFormat format = picture_format(bytes)) {
+  const PictureFormat format = picture_format(bytes);
+  require(crop.empty() || format == PictureFormat::jpeg,
+          "only a JPEG picture can be cropped as it is decoded");
+  switch (format) {
     case PictureFormat::jpeg:
       return decode_jpeg(bytes,
                          {channels, static_cast<int>(attrs.integer("ratio")), attrs.flag("accurate_dct"),
-                          attrs.flag("fancy_upscaling"), attrs.flag("recover_truncated")});
+                          attrs.flag("fancy_upscaling"), attrs.flag("recover_truncated"), crop});
     case PictureFormat::png:
       return decode_png(bytes,
                         {channels, attrs.dtype("dtype") == DType::uint8 ? DType::uint8 : DType::uint16});
@@ -44,7 +48,8 @@ Tensor decode_samples(std::string_view bytes, const Attrs& attrs) {
 }
 
 void run_decode_picture(KernelCall& k) {
-  const Tensor samples = decode_samples(k[0].item<std::string>(), k.attrs);
+  const Tensor samples =
+      decode_samples(k[0].item<std::string>(), k.attrs, k.count() > 1 ? k[1].to_ints() : Ints{});
   Tensor picture = convert(samples, k.output_type().dtype);
   if (picture.dtype() == DType::float32) {
     const auto scale = static_cast<float>(1.0 / (samples.dtype() == DType::uint8 ? 255 : 65535));
@@ -80,8 +85,10 @@ void run_decode_wav(KernelCall& k) {
 
 }  // namespace
 
-const OpDef op::decode_picture{
-    .name = "DecodePicture", .operands = {1}, .infer = infer_decode_picture, .reference = run_decode_picture};
+const OpDef op::decode_picture{.name = "DecodePicture",
+                               .operands = {1, 2},
+                               .infer = infer_decode_picture,
+                               .reference = run_decode_picture};
 
 const OpDef op::jpeg_shape{
     .name = "JpegShape",

@@ -7,8 +7,8 @@
 namespace thaw::core {
 
 namespace op {
-// (JPEG, PNG or BMP) {"channels", "dtype", "ratio", "accurate_dct", "fancy_upscaling", "recover_truncated"}
-// -> [height, width, channels] of uint8, uint16, or float32 from 0 to 1. See codecs/picture.h.
+// (JPEG, PNG or BMP[, crop window]) {"channels", "dtype", "ratio", "accurate_dct", "fancy_upscaling",
+// "recover_truncated"} -> [height, width, channels] of uint8, uint16, or float32 from 0 to 1.
 extern const OpDef decode_picture;
 // (JPEG) -> int64 height, width and channels, as a vector.
 extern const OpDef jpeg_shape;

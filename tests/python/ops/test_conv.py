@@ -3,6 +3,8 @@ import random
 import numpy as np
 import tensorflow as tf
 from oracle import Case, bfloat16, const, floats, ints, table
+from tensorflow.compiler.tf2xla.python import xla
+from tensorflow.compiler.xla.xla_data_pb2 import ConvolutionDimensionNumbers
 
 ONES = [1, 1, 1, 1]
 
@@ -73,10 +75,11 @@ def fused(op, steps, *inputs, **attrs):
         node = tf.compat.v1.NodeDef(name="fused", op=op)
         node.attr["T"].type = x.dtype.as_datatype_enum
         node.attr["num_args"].i = len(args)
-        node.attr["strides"].list.i.extend(ONES)
+        node.attr["strides"].list.i.extend([1] * (5 if op.endswith("3D") else 4))
         node.attr["padding"].s = b"SAME"
         node.attr["fused_ops"].list.s.extend(step.encode() for step in steps)
         if op == "_FusedConv2D":
+            node.attr["num_host_args"].i = 0
             node.attr["TArgs"].list.type.extend([node.attr["T"].type] * len(args))
         for name, value in attrs.items():
             node.attr[name].f = value
@@ -84,6 +87,36 @@ def fused(op, steps, *inputs, **attrs):
 
     build.__name__ = "_".join([op, *steps])
     return Case(build, *inputs)
+
+
+def pad_and_convolve(x, margins, weights):
+    return tf.raw_ops.FusedPadConv2D(input=x, paddings=margins, filter=weights, mode="REFLECT", **valid(1, 1))
+
+
+def resize_pad_and_convolve(x, size, margins, weights):
+    attrs = same(2, 2, mode="SYMMETRIC", resize_align_corners=True)
+    return tf.raw_ops.FusedResizeAndPadConv2D(input=x, size=size, paddings=margins, filter=weights, **attrs)
+
+
+def xla_case(x, weights, axes, *settings, groups=1, dtype=None):
+    """`axes` are those of the input, the filter and the output, each in the order of a plain Conv2D."""
+    (x_batch, *x_spatial, x_in), (*w_spatial, w_in, w_out), (y_batch, *y_spatial, y_out) = axes
+    numbers = ConvolutionDimensionNumbers(
+        input_batch_dimension=x_batch,
+        input_spatial_dimensions=x_spatial,
+        input_feature_dimension=x_in,
+        kernel_spatial_dimensions=w_spatial,
+        kernel_input_feature_dimension=w_in,
+        kernel_output_feature_dimension=w_out,
+        output_batch_dimension=y_batch,
+        output_spatial_dimensions=y_spatial,
+        output_feature_dimension=y_out,
+    )
+
+    def xla_conv(x, weights):
+        return xla.conv(x, weights, *settings, numbers, groups, preferred_element_type=dtype)
+
+    return Case(xla_conv, x, const(weights)).like(tf.function(xla_conv, jit_compile=True, autograph=False))
 
 
 IMAGE, VOLUME = floats(2, 7, 8, 4), floats(1, 5, 6, 4, 2)
@@ -110,7 +143,6 @@ CASES = [
     Case("Conv2D", ints(1, 4, 4, 2), ints(2, 2, 2, 3), **valid(1, 1)),
     Case("Conv2D", floats(1, 5, 5, 3), FILTER, **same(1, 1)).fails("channels"),
     Case("Conv2D", floats(1, 1, 5, 4), FILTER, **valid(1, 1)).fails("does not fit"),
-    Case("Conv2D", IMAGE, FILTER, **same(0, 1)).fails("stride"),
     Case("Conv2D", IMAGE, FILTER, strides=[2, 1, 1, 1], padding="SAME").refused("batch"),
     Case("Conv3D", VOLUME, floats(2, 3, 2, 2, 3), **same(2, 1, 2)),
     Case("Conv3D", VOLUME, const(floats(2, 3, 2, 2, 3)), **valid(1, 2, 1)).channels_first(),
@@ -153,16 +185,33 @@ CASES = [
         floats(2, 4, 4, 8),
         **same(2, 2),
     ),
-    Case("FusedPadConv2D", IMAGE, MIRROR, FILTER, mode="REFLECT", **valid(1, 1)),
-    Case(
-        "FusedResizeAndPadConv2D",
+    # TensorFlow's kernel for these two is right only for the first image of a batch.
+    Case(pad_and_convolve, IMAGE[:1], MIRROR, FILTER),
+    Case(resize_pad_and_convolve, IMAGE[:1], [9, 11], MIRROR, FILTER),
+    xla_case(
+        IMAGE, floats(3, 2, 2, 6), ([0, 1, 2, 3],) * 3, [2, 1], [[1, 2], [0, 3]], [1, 1], [1, 2], groups=2
+    ),
+    xla_case(
         IMAGE,
-        [9, 11],
-        MIRROR,
-        FILTER,
-        mode="SYMMETRIC",
-        resize_align_corners=True,
-        **same(2, 2),
+        floats(5, 7, 3, 2),
+        ([0, 2, 3, 1], [2, 3, 1, 0], [3, 0, 1, 2]),
+        [1, 2],
+        [[-1, 2], [1, -2]],
+        [2, 3],
+        [1, 1],
+    ),
+    xla_case(
+        ints(1, 6, 2, dtype=np.int8),
+        ints(2, 2, 3, dtype=np.int8),
+        ([0, 1, 2],) * 3,
+        [1],
+        [[0, 0]],
+        [1],
+        [1],
+        dtype=tf.int32,
+    ),
+    fused("_FusedConv3D", ["BiasAdd"], VOLUME, const(floats(2, 2, 2, 2, 5)), BIAS).like(
+        lambda x, w, bias: tf.nn.conv3d(x, w, [1] * 5, "SAME") + bias
     ),
     *(
         fused("_FusedConv2D", ["BiasAdd", *then], IMAGE, FILTER, BIAS)

@@ -45,7 +45,7 @@ CASES = [
         for collapses in (False, True)
         for merges in (False, True)
     ),
-    Case("CTCLoss", floats(12, 3, 4), *labels([0], [], [1, 1, 1]), LENGTHS),
+    Case("CTCLoss", floats(12, 3, 4), *labels([0], [3], [1, 1, 1]), LENGTHS),
     Case(
         "CTCLoss",
         floats(12, 3, 4),

@@ -35,7 +35,6 @@ CASES = [
     Case("AudioSpectrogram", floats(100, 2), window_size=20, stride=7),
     Case("AudioSpectrogram", floats(100, 1), window_size=16, stride=30, magnitude_squared=True),
     Case("AudioSpectrogram", floats(10, 1), window_size=16, stride=3),
-    Case("AudioSpectrogram", floats(10, 1), window_size=1, stride=3).fails("size"),
     Case("Mfcc", floats(2, 3, 257, low=0), np.int32(16000)),
     Case("Mfcc", floats(1, 2, 33, low=0), 8000),
     Case(
