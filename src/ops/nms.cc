@@ -43,7 +43,7 @@ struct Candidate {
 
 struct Selector {
   int64_t most;
-  float overlap_threshold;
+  float overlap_threshold;  // early versions of TensorFlow took any, so models have ones outside 0 to 1
   float score_threshold;
   float sigma = 0;
   // TensorFlow's combined op leaves equal scores in the order that the heap gives.
@@ -109,11 +109,7 @@ int64_t known_limit(Infer& in, int operand) {
   return most ? checked_limit(*most) : kUnknown;
 }
 
-float overlap_threshold(const Tensor& tensor) {
-  const auto threshold = static_cast<float>(tensor.to_number());
-  require(threshold >= 0 && threshold <= 1, "iou_threshold should be from 0 to 1, and is {}", threshold);
-  return threshold;
-}
+float to_float(const Tensor& scalar) { return static_cast<float>(scalar.to_number()); }
 
 void infer_nms(Infer& in) {
   const int64_t count = in.shape(1, 1)[0];
@@ -132,9 +128,7 @@ void run_nms(KernelCall& k) {
   const Tensor scores = convert(k[1], DType::float32);
   const int64_t count = scores.size();
   const bool has_matrix = k.attrs.flag("overlaps");
-  const Selector selector{checked_limit(k[2].to_int()),
-                          has_matrix ? static_cast<float>(k[3].to_number()) : overlap_threshold(k[3]),
-                          static_cast<float>(k[4].to_number()), static_cast<float>(k[5].to_number())};
+  const Selector selector{checked_limit(k[2].to_int()), to_float(k[3]), to_float(k[4]), to_float(k[5])};
   require(selector.sigma >= 0, "soft_nms_sigma cannot be {}", selector.sigma);
   const float* given = boxes.data<float>();
   const auto look_up = [&](int64_t i, int64_t j) { return given[i * count + j]; };
@@ -197,8 +191,7 @@ std::vector<Detection> detect(const Selector& selector, const Tensor& boxes, con
 }
 
 void run_combined_nms(KernelCall& k) {
-  const Selector selector{k[2].to_int(), overlap_threshold(k[4]), static_cast<float>(k[5].to_number()), 0,
-                          false};
+  const Selector selector{k[2].to_int(), to_float(k[4]), to_float(k[5]), 0, false};
   const bool clips = k.attrs.flag("clip_boxes");
   const int64_t kept = k.output(1).dim(1);
   for (const int i : {0, 1, 2}) std::ranges::fill(k.output(i).elements<float>(), 0);

@@ -109,7 +109,7 @@ CASES = [
         0.5,
         -1.0,
     ),
-    Case("NonMaxSuppressionV3", boxes(4), scores(4), 5, 1.5, 0.0).fails("iou_threshold"),
+    Case("NonMaxSuppressionV3", boxes(3), np.float32([1, 3, 2]), 5, -1.0, 0.0).like(lambda *_: np.int32([1])),
     Case("NonMaxSuppressionV3", boxes(4), scores(5), 5, 0.5, 0.0).fails("shape"),
     Case("NonMaxSuppressionV4", boxes(20), scores(20), 30, 0.2, 0.1, pad_to_max_output_size=True),
     Case("NonMaxSuppressionV4", boxes(20), scores(20), 30, 0.2, 0.1),
