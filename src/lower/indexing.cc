@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "lower/families.h"
 #include "ops/elementwise.h"
+#include "ops/late_axis.h"
 #include "ops/layout.h"
 #include "ops/scatter.h"
 #include "ops/sequence.h"
@@ -18,9 +19,8 @@ Skip bad_indices(const Call& c) {
   return Skip::none;
 }
 
-Val gather_on_axis(Call& c) {
-  const int64_t batch_dims = c.integer("batch_dims", 0);
-  return gather(c[0], c[1], c.known(2, "axis").to_int(), batch_dims);
+Vals gather_on_axis(Call& c) {
+  return along_axis(op::gather, {c[0], c[1]}, c[2], {{"batch_dims", c.integer("batch_dims", 0)}});
 }
 
 Val scatter_into_input(Call& c, Combine function) {

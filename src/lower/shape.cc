@@ -7,8 +7,10 @@
 #include "ops/elementwise.h"
 #include "ops/gather.h"
 #include "ops/join.h"
+#include "ops/late_axis.h"
 #include "ops/layout.h"
 #include "ops/pad.h"
+#include "ops/positions.h"
 #include "ops/sequence.h"
 #include "ops/slice.h"
 
@@ -16,7 +18,6 @@ namespace thaw::core {
 namespace {
 
 DType out_type(const Call& c) { return c.dtype("out_type", DType::int32); }
-int64_t known_axis(const Call& c, size_t i) { return c.known(i, "axis").to_int(); }
 
 Vals shapes_of(Call& c) {
   Vals shapes;
@@ -27,10 +28,13 @@ Vals shapes_of(Call& c) {
 // Old graphs give the value as a vector of one.
 Val fill(Call& c) { return broadcast_to(c[1].shape().rank() == 0 ? c[1] : reshape(c[1], Ints{}), c[0]); }
 
-Val concat_with_axis_last(Call& c) {
-  const size_t last = c.count() - 1;
-  const int64_t axis = known_axis(c, last);
-  return concat(c.range(0, last), axis);
+Vals concat_with_axis_last(Call& c) {
+  const Val axis = c[c.count() - 1];
+  return along_axis(op::concat, c.range(0, c.count() - 1), axis);
+}
+
+Vals split_along(Call& c, const Vals& operands, Val axis) {
+  return along_axis(op::split, operands, axis, {{"count", c.attrs.integer("num_split")}});
 }
 
 Vals unpack(Call& c) { return unstack(c[0], c.integer("axis", 0), c.attrs.integer("num")); }
@@ -43,12 +47,8 @@ Val mirror_pad(Call& c) {
 
 // The first version of Reverse has a flag for each axis.
 Val reverse_flagged_axes(Call& c) {
-  const Tensor& flags = c.known(1, "choice of axes");
-  Ints axes;
-  for (int64_t axis = 0; axis < flags.size(); ++axis) {
-    if (flags.data<bool>()[axis]) axes.push_back(axis);
-  }
-  return reverse(ensure_shape(c[0], Shape::of_rank(flags.size())), axes);
+  const Val flags = reshape(c[1], expand_dims(rank_of(c[0]), 0));
+  return reverse(c[0], squeeze(nonzero(flags), {1}));
 }
 
 Val square_block(const Call& c) {
@@ -123,13 +123,13 @@ constexpr Lowering kLowerings[] = {
     {"ZerosLike", [](Call& c) { return zeros_like(c[0]); }},
     {"OnesLike", [](Call& c) { return full_like(c[0], 1); }},
 
-    {"Concat", [](Call& c) { return concat(c.range(1, c.count()), known_axis(c, 0)); }},
+    {"Concat", [](Call& c) { return along_axis(op::concat, c.range(1, c.count()), c[0]); }},
     {"ConcatV2", [](Call& c) { return concat_with_axis_last(c); }},
     {"ParallelConcat", [](Call& c) { return concat(c.inputs, 0); }},
     {"Pack", [](Call& c) { return stack(c.inputs, c.integer("axis", 0)); }},
     {"Unpack", [](Call& c) { return unpack(c); }},
-    {"Split", [](Call& c) { return split(c[1], known_axis(c, 0), c.attrs.integer("num_split")); }},
-    {"SplitV", [](Call& c) { return split(c[0], known_axis(c, 2), c.attrs.integer("num_split"), c[1]); }},
+    {"Split", [](Call& c) { return split_along(c, {c[1]}, c[0]); }},
+    {"SplitV", [](Call& c) { return split_along(c, {c[0], c[1]}, c[2]); }},
 
     {"Slice", [](Call& c) { return slice(c[0], c[1], c[2]); }},
     {"StridedSlice", [](Call& c) { return strided_slice(c[0], c[1], c[2], c[3], SliceMasks::of(c.attrs)); }},

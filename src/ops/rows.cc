@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "ops/gather.h"
+
 namespace thaw::core {
 
 Tensor string_vector(Strings values) {
@@ -16,14 +18,8 @@ std::string_view bytes_of(const Tensor& tensor, int64_t first, int64_t count) {
 }
 
 Tensor take_rows(const Tensor& values, std::span<const int64_t> rows) {
-  const Shape row_shape = values.shape().slice(1);
-  const int64_t width = row_shape.size();
-  Tensor taken = Tensor::allocate(values.dtype(), Shape{std::ssize(rows)} + row_shape);
-  for (int64_t first = 0, last = 0; first < std::ssize(rows); first = last) {
-    do ++last;
-    while (last < std::ssize(rows) && rows[last] == rows[last - 1] + 1);
-    copy_elements(values, rows[first] * width, taken, first * width, (last - first) * width);
-  }
+  Tensor taken = Tensor::allocate(values.dtype(), Shape{std::ssize(rows)} + values.shape().slice(1));
+  copy_slices(values, rows, taken);
   return taken;
 }
 

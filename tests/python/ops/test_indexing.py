@@ -27,6 +27,7 @@ GATHERS = [
     Case("GatherV2", floats(2, 3, 4), picks(2, 3, 2, below=4), -1, batch_dims=-1),
     Case("GatherV2", floats(2, 3), picks(2, below=3), 1, batch_dims=1),
     Case("GatherV2", floats(3, 7, 50, 9), picks(3, 101, below=50), 2, batch_dims=1),
+    Case("GatherV2", floats(2, 3), index(2, 0), np.int32(1)),
     Case("GatherV2", floats(0, 3), index(), 0),
     Case("GatherV2", floats(2, 0), index(1), 0),
     Case("GatherV2", floats(4), index(4), 0).fails("index 4 is out of range"),

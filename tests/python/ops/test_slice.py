@@ -10,7 +10,7 @@ MASKS = ["begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axi
 
 
 def random_subscript(random, shape):
-    """Begin, end, strides and masks of a valid slice. A mask may also have bits that another one overrides."""
+    """Begin, end, strides and masks of a valid slice. Some bits are overridden by another mask."""
     kinds = list(random.choice(["range", "range", "shrink_axis_mask"], random.randint(len(shape) + 1)))
     dims = list(shape[: len(kinds)])
     if random.rand() < 0.5:
