@@ -3,8 +3,8 @@
 #include "ops/dataset.h"
 
 #include "lower/families.h"
+#include "lower/loops.h"
 #include "ops/assertion.h"
-#include "ops/control.h"
 #include "ops/elementwise.h"
 #include "ops/join.h"
 #include "ops/layout.h"
@@ -56,27 +56,6 @@ struct Dataset {
   DTypes types;
   Shapes shapes;
 };
-
-// Runs `step` for each int64 index from `first` up to `last`, on the values that the step before gave.
-Vals for_range(Val first, Val last, Vals values, FunctionRef<Vals(Val, const Vals&)> step) {
-  values.push_back(first);
-  std::vector<Type> types;
-  for (const Val value : values) types.push_back({value.dtype(), value.shape()});
-  values = while_loop(
-      first.builder(), values, [&](const Vals& now) { return less(now.back(), last); },
-      [&](const Vals& now) {
-        Vals next = step(now.back(), {now.begin(), now.end() - 1});
-        next.push_back(now.back() + 1);
-        return next;
-      },
-      types);
-  values.pop_back();
-  return values;
-}
-
-Val empty_list(Builder& builder, DType dtype) {
-  return list_new(dtype, builder.number(0, DType::int32), element_shape(builder, Shape::unranked()));
-}
 
 Val zero(Call& c) { return c.builder.number(0, DType::int64); }
 

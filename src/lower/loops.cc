@@ -1,0 +1,29 @@
+#include "lower/loops.h"
+
+#include "ops/control.h"
+#include "ops/elementwise.h"
+#include "ops/list.h"
+
+namespace thaw::core {
+
+Vals for_range(Val first, Val last, Vals values, FunctionRef<Vals(Val, const Vals&)> step) {
+  values.push_back(first);
+  std::vector<Type> types;
+  for (const Val value : values) types.push_back({value.dtype(), value.shape()});
+  values = while_loop(
+      first.builder(), values, [&](const Vals& now) { return less(now.back(), last); },
+      [&](const Vals& now) {
+        Vals next = step(now.back(), {now.begin(), now.end() - 1});
+        next.push_back(now.back() + 1);
+        return next;
+      },
+      types);
+  values.pop_back();
+  return values;
+}
+
+Val empty_list(Builder& builder, DType dtype) {
+  return list_new(dtype, builder.number(0, DType::int32), element_shape(builder, Shape::unranked()));
+}
+
+}  // namespace thaw::core
