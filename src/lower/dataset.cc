@@ -197,7 +197,7 @@ constexpr Lowering kLowerings[] = {
     {"ZipDataset", [](Call& c) { return zip(c); }},
     {"DatasetToSingleElement", [](Call& c) { return single_element(c); }},
     // These tune how TensorFlow runs a pipeline.
-    {"PrefetchDataset OptimizeDataset OptimizeDatasetV2 ModelDataset OptionsDataset FinalizeDataset "
+    {"PrefetchDataset OptimizeDataset OptimizeDatasetV2 ModelDataset OptionsDataset "
      "MaxIntraOpParallelismDataset PrivateThreadPoolDataset",
      [](Call& c) { return c[0]; }},
 };

@@ -6,6 +6,7 @@
 #include "ops/list.h"
 
 #include "lower/families.h"
+#include "lower/loops.h"
 
 namespace thaw::core {
 namespace {
@@ -47,12 +48,38 @@ Val array_shape(const Call& c) {
   return element_shape(c.builder, declared ? merge(stated, declared->shape) : stated);
 }
 
+// A list of variants holds lists, so a packed ragged tensor, which is a string, goes into one in a box.
+bool is_packed(const Call& c, Val tensor) {
+  return tensor.dtype() == DType::string && element_dtype(c) == DType::list;
+}
+Val as_element(const Call& c, Val tensor) { return is_packed(c, tensor) ? boxed(tensor) : tensor; }
+
+Val map_list(const Call& c, Val list, DType from, DType to, FunctionRef<Val(Val)> function) {
+  return for_range(integer(c, 0), list_length(list), {empty_list(c, to, any_shape(c))},
+                   [&](Val i, const Vals& made) {
+                     return Vals{list_push(made[0], function(list_get(list, i, from, any_shape(c))))};
+                   })[0];
+}
+
+Val list_of_rows(const Call& c) {
+  const Val rows = list_scatter(empty_list(c, c[0].dtype(), c[1]), c[0], {}, true);
+  if (!is_packed(c, c[0])) return rows;
+  return map_list(c, rows, DType::string, DType::list, [](Val row) { return boxed(row); });
+}
+
+Val stacked_rows(const Call& c) {
+  const Val shape = c.count() > 1 ? c[1] : any_shape(c);
+  const int64_t length = c.integer("num_elements", -1);
+  if (element_dtype(c) != DType::list) return list_stack(c[0], element_dtype(c), shape, length);
+  const Val packed =
+      map_list(c, c[0], DType::list, DType::string, [](Val box) { return unboxed(box, DType::string); });
+  return list_stack(packed, DType::string, element_shape(c.builder, {}), length);
+}
+
 // An Optional is a list that is empty or holds one list for each component, as their types differ.
 Val optional_of(const Call& c) {
   Val optional = empty_list(c, DType::list, any_shape(c));
-  for (const Val component : c.inputs) {
-    optional = list_push(optional, list_push(empty_list(c, component.dtype(), any_shape(c)), component));
-  }
+  for (const Val component : c.inputs) optional = list_push(optional, boxed(component));
   return optional;
 }
 
@@ -61,7 +88,7 @@ Vals optional_components(const Call& c) {
   for (const DType dtype : c.attrs.get<std::vector<DType>>("output_types")) {
     const Val box =
         list_get(c[0], integer(c, static_cast<int>(components.size())), DType::list, any_shape(c));
-    components.push_back(list_get(box, integer(c, 0), dtype, any_shape(c)));
+    components.push_back(unboxed(box, dtype));
   }
   return components;
 }
@@ -72,8 +99,7 @@ constexpr Lowering kLowerings[] = {
        return list_new(element_dtype(c), integer(c, 0), c[0], false, c.count() > 1 ? c[1] : Val{});
      }},
     {"TensorListReserve", [](Call& c) { return list_new(element_dtype(c), c[1], c[0]); }},
-    {"TensorListFromTensor",
-     [](Call& c) { return list_scatter(empty_list(c, c[0].dtype(), c[1]), c[0], {}, true); }},
+    {"TensorListFromTensor", [](Call& c) { return list_of_rows(c); }},
     {"TensorListScatter",
      [](Call& c) { return list_scatter(empty_list(c, c[0].dtype(), c[2]), c[0], c[1], true); }},
     {"TensorListScatterV2",
@@ -86,8 +112,10 @@ constexpr Lowering kLowerings[] = {
     {"TensorListResize", [](Call& c) { return build(op::list_resize, {c[0], c[1]}); }},
     {"TensorListConcatLists", [](Call& c) { return build(op::list_join, {c[0], c[1]}); }},
     {"TensorListSetItem",
-     [](Call& c) { return list_set(c[0], c[1], c[2], c.flag("resize_if_index_out_of_bounds", false)); }},
-    {"TensorListPushBack", [](Call& c) { return list_push(c[0], c[1]); }},
+     [](Call& c) {
+       return list_set(c[0], c[1], as_element(c, c[2]), c.flag("resize_if_index_out_of_bounds", false));
+     }},
+    {"TensorListPushBack", [](Call& c) { return list_push(c[0], as_element(c, c[1])); }},
     // The element shape input of these four is missing in files from before TensorFlow 1.13.
     {"TensorListPopBack",
      [](Call& c) {
@@ -98,11 +126,7 @@ constexpr Lowering kLowerings[] = {
      [](Call& c) { return list_get(c[0], c[1], element_dtype(c), c.count() > 2 ? c[2] : any_shape(c)); }},
     {"TensorListGather",
      [](Call& c) { return list_gather(c[0], c[1], element_dtype(c), c.count() > 2 ? c[2] : any_shape(c)); }},
-    {"TensorListStack",
-     [](Call& c) {
-       return list_stack(c[0], element_dtype(c), c.count() > 1 ? c[1] : any_shape(c),
-                         c.integer("num_elements", -1));
-     }},
+    {"TensorListStack", [](Call& c) { return stacked_rows(c); }},
     {"TensorListConcat",
      [](Call& c) {
        return concat(c, c[0], element_dtype(c), element_shape(c.builder, shape_attr(c, "element_shape")));

@@ -26,4 +26,11 @@ Val empty_list(Builder& builder, DType dtype) {
   return list_new(dtype, builder.number(0, DType::int32), element_shape(builder, Shape::unranked()));
 }
 
+Val boxed(Val tensor) { return list_push(empty_list(tensor.builder(), tensor.dtype()), tensor); }
+
+Val unboxed(Val box, DType dtype) {
+  Builder& builder = box.builder();
+  return list_get(box, builder.number(0, DType::int32), dtype, element_shape(builder, Shape::unranked()));
+}
+
 }  // namespace thaw::core

@@ -10,5 +10,8 @@ Vals for_range(Val first, Val last, Vals values, FunctionRef<Vals(Val index, con
 
 // A list to push tensors of any shape to.
 Val empty_list(Builder& builder, DType dtype);
+// A list of that one tensor, which a list of lists can hold; and the tensor again.
+Val boxed(Val tensor);
+Val unboxed(Val box, DType dtype);
 
 }  // namespace thaw::core

@@ -2,6 +2,7 @@
 #include "ops/sparse.h"
 
 #include "lower/families.h"
+#include "lower/loops.h"
 #include "ops/assertion.h"
 #include "ops/elementwise.h"
 #include "ops/join.h"
@@ -73,10 +74,12 @@ Vals set_operation(Call& c) {
 }
 
 Vals from_variant(Call& c) {
-  return all_inputs(c, op::ragged_unpack,
-                    {{"ragged_rank", c.attrs.integer("output_ragged_rank")},
-                     {"dtype", c.attrs.dtype("Tvalues")},
-                     {"splits_type", c.dtype("Tsplits", DType::int64)}});
+  // One that was an element of a list comes in a box.
+  const Val packed = c[0].dtype() == DType::list ? unboxed(c[0], DType::string) : c[0];
+  return c.builder.add_all(op::ragged_unpack, {packed},
+                           {{"ragged_rank", c.attrs.integer("output_ragged_rank")},
+                            {"dtype", c.attrs.dtype("Tvalues")},
+                            {"splits_type", c.dtype("Tsplits", DType::int64)}});
 }
 
 constexpr Lowering kLowerings[] = {

@@ -62,7 +62,6 @@ RAW_STAGES = {
     "OptimizeDataset": {"optimizations": NO_NAMES},
     "OptimizeDatasetV2": {f"optimizations_{which}": NO_NAMES for which in ("enabled", "disabled", "default")},
     "ModelDataset": {},
-    "FinalizeDataset": {},
     "MaxIntraOpParallelismDataset": {"max_intra_op_parallelism": 1},
     "PrivateThreadPoolDataset": {"num_threads": 1},
 }
