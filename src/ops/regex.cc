@@ -56,9 +56,10 @@ void split(std::string_view text, const RE2& delimiters, const RE2* kept, TokenS
   for (re2::StringPiece delimiter; !rest.empty();) {
     const char* begin = rest.data();
     if (!RE2::FindAndConsume(&rest, delimiters, &delimiter)) break;
-    require(rest.data() > begin, "the pattern of delimiters matches the empty string");
+    require(rest.data() > begin && delimiter.data(),
+            "the pattern of delimiters matches without its group, or matches the empty string");
     add(begin, delimiter.data());
-    if (kept && RE2::FullMatch(delimiter, *kept)) add(delimiter.data(), rest.data());
+    if (kept && RE2::FullMatch(delimiter, *kept)) add(delimiter.data(), delimiter.data() + delimiter.size());
   }
   add(rest.data(), rest.data() + rest.size());
 }
@@ -72,13 +73,14 @@ void infer_split(Infer& in) {
 }
 
 void run_split(KernelCall& k) {
-  const auto delimiters = compiled("(" + k[1].item<std::string>() + ")");
+  const auto delimiters = compiled(k[1].item<std::string>());
   const std::string& kept_pattern = k[2].item<std::string>();
   const auto kept = kept_pattern.empty() ? nullptr : compiled(kept_pattern);
   TokenSpans found;
   Ints splits = {0};
   for (const std::string& text : k[0].elements<std::string>()) {
-    split(text, *delimiters, kept.get(), found);
+    // TensorFlow Text stops at a NUL.
+    split(text.c_str(), *delimiters, kept.get(), found);
     splits.push_back(std::ssize(found.tokens));
   }
   k.set_output(0, string_vector(std::move(found.tokens)));

@@ -10,8 +10,8 @@ namespace op {
 extern const OpDef regex_match;
 // (strings, pattern, rewrite) -> each with its first match rewritten, or all with "global".
 extern const OpDef regex_replace;
-// (strings, pattern of delimiters, pattern of those to keep as tokens) -> the tokens that are not empty,
-// where they begin, where they end, and their row splits.
+// (strings, pattern whose first group is a delimiter, pattern of those to keep as tokens) -> the tokens that
+// are not empty, where they begin, where they end, and their row splits.
 extern const OpDef regex_split;
 }  // namespace op
 

@@ -153,8 +153,7 @@ void run_encode(KernelCall& k) {
     for (const UChar32 code : k[0].elements<int32_t>().subspan(splits[i], splits[i + 1] - splits[i])) {
       const bool is_valid = code >= 0 && code <= UCHAR_MAX_VALUE && !U_IS_SURROGATE(code);
       require(is_valid || !policy.is_strict, "{} is not a code point", code);
-      // Even when it ignores errors, TensorFlow lets a surrogate through.
-      text.append(is_valid || policy.drops ? code : policy.replacement);
+      if (is_valid || !policy.drops) text.append(is_valid ? code : policy.replacement);
     }
     rows[i] = encoded(text, k.attrs);
   }

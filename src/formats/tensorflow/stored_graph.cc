@@ -64,6 +64,7 @@ class Importer {
     if (is_one_of(call.op, kVocabularyOps)) return initialize_table_from_text(call, call[1]);
     if (&graph != &graph_) return std::nullopt;
     if (loose_writes_.contains(node)) refuse("no op on the TensorArray takes the flow that this write gives");
+    if (fills_used_table(node)) fills_in_entries_.insert(node);
     if (!contains(call.op, "HashTable")) return std::nullopt;
     tables_.insert(node);
     return is_initializing_ ? restore_table(node, call) : std::nullopt;
@@ -118,7 +119,8 @@ class Importer {
       request.targets.emplace_back(graph_[graph_.port(init_op).node].name);
     }
     for (int node = 0; node < graph_.size() && !stored_.init_ops; ++node) {
-      if (fills_used_table(node)) request.targets.emplace_back(graph_[node].name);
+      if (fills_used_table(node) && !fills_in_entries_.contains(node))
+        request.targets.emplace_back(graph_[node].name);
     }
     if (request.targets.empty()) return nullptr;
     is_initializing_ = true;
@@ -136,7 +138,8 @@ class Importer {
   const SourceGraph& graph_;
   const std::set<int> loose_writes_;
   const Restores restores_;
-  std::set<int> tables_;  // the nodes of those that the entries use
+  std::set<int> tables_;            // the nodes of those that the entries use
+  std::set<int> fills_in_entries_;  // these need no initializer, and may depend on the inputs
   bool is_initializing_ = false;
 };
 

@@ -153,7 +153,7 @@ SALT = const([3, 2**40], np.int64)
 def cross(dense, hashed, buckets=0):
     dtype = tf.int64 if hashed else tf.string
     attrs = {"hashed_output": hashed, "num_buckets": buckets, "hash_key": 0xDECAFCAFFE}
-    return Case("SparseCross", *SPARSE, dense, out_type=dtype, internal_type=dtype, **attrs)
+    return Case("SparseCross", *SPARSE, dense, out_type=dtype, internal_type=tf.int64, **attrs)
 
 
 def ragged_cross(words, lengths, numbers, hashed):

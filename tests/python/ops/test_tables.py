@@ -47,13 +47,14 @@ def unfilled(queries):
     return in_order("V2", make, ("LookupTableFind", {"keys": queries, "default_value": ""}))
 
 
-def changing(keys, values, queries, default, kind="MutableHashTable", version="V2", **attrs):
+def changing(keys, values, queries, default, kind="MutableHashTable", version="V2", removes=True, **attrs):
     """The second run starts from what the first one left."""
     find = ("LookupTableFind", {"keys": queries, "default_value": default})
-    remove = [("LookupTableRemove", {"keys": keys[:2]})] if version else []
+    types = {"value_dtype": values.dtype} if "empty_key" in attrs else types_of(keys, values)
+    remove = [("LookupTableRemove", {"keys": keys[:2]})] if version and removes else []
     return in_order(
         version,
-        (kind, types_of(keys, values) | attrs),
+        (kind, types | attrs),
         find,
         ("LookupTableInsert", {"keys": keys, "values": values}),
         find,
@@ -68,10 +69,10 @@ def of_vectors(*inputs, version):
     return changing(*inputs, "MutableHashTableOfTensors", version, value_shape=[3])
 
 
-def dense(keys, values, queries, default, empty, deleted=None):
+def dense(keys, values, queries, default, empty, deleted=None, removes=True):
     attrs = {"value_shape": values.shape[1:] if values.shape else [], "initial_num_buckets": 8, "empty_key": empty}
     version, marks = ("", {}) if deleted is None else ("V2", {"deleted_key": deleted})
-    return changing(keys, values, queries, default, "MutableDenseHashTable", version, **marks, **attrs)
+    return changing(keys, values, queries, default, "MutableDenseHashTable", version, removes, **marks, **attrs)
 
 
 def reimported(keys, values, version):
@@ -88,7 +89,9 @@ def reimported(keys, values, version):
 
 
 def buckets(keys, values, queries):
+    """A dense table is imported with its empty and deleted buckets."""
     attrs = {"empty_key": np.int64(-1), "deleted_key": np.int64(-2)}
+    keys, values = (tf.compat.v1.placeholder_with_default(x, None) for x in (keys, values))
     return in_order(
         "V2",
         ("MutableDenseHashTable", {"value_dtype": values.dtype} | attrs),
@@ -116,6 +119,10 @@ test_op = table(
         Case(of_vectors, NUMBERS, floats(4, 3), NUMBER_QUERIES, floats(3), version=""),
         Case(of_vectors, NUMBERS, floats(4, 3), NUMBER_QUERIES, floats(3, 3), version="V2"),
         Case(dense, NUMBERS, floats(4), NUMBER_QUERIES, np.float32(9), np.int64(-1), np.int64(-2)),
+        # TensorFlow 2 cannot run the first version, which has no deleted key.
+        Case(dense, NUMBERS, floats(4), NUMBER_QUERIES, np.float32(9), np.int64(-1)).like(
+            lambda *inputs: dense(*inputs, np.int64(-2), removes=False)
+        ),
         Case(dense, PAIRS, floats(4, 2), PAIRS[::-1] % 2, floats(2), np.int64([9, 9]), np.int64([8, 8])),
         Case(dense, KEYS, floats(4), QUERIES[0], np.float32(0), as_array("a"), as_array("b")).fails("empty or deleted"),
         *(Case(reimported, NUMBERS, floats(4), version=version) for version in ("", "V2")),

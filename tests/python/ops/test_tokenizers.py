@@ -12,7 +12,7 @@ for name in ("_regex_split_ops", "_normalize_ops"):
     tf.load_op_library(str(LIBRARIES / f"{name}.so"))
 wordpiece_ops = tf.load_op_library(str(LIBRARIES / "_wordpiece_tokenizer.so"))
 
-SENTENCES = as_array(["Hello, wörld!!  ok", "", " ", "日本語 text.", "ﬁ Straße ① e\u0301 \u00e9"])
+SENTENCES = as_array(["Hello, wörld!!  ok", "", " ", "a b\0c d", "日本語 text.", "ﬁ Straße ① e\u0301 \u00e9"])
 VOCABULARY = ["un", "##aff", "##able", "##a", "a", "ab", "##é", "é", "unaffable!"]
 WORDS = as_array(["unaffable", "abaé", "", "xa", "axé", "é", "unaffable!", "a" * 30])
 
@@ -28,8 +28,8 @@ def wordpiece(words, **attrs):
 
 test_op = table(
     [
-        Case("RegexSplitWithOffsets", SENTENCES, r"\s+", ""),
-        Case("RegexSplitWithOffsets", SENTENCES, r"\s|[!,.]|\p{Han}", r"[!,]|\p{Han}"),
+        Case("RegexSplitWithOffsets", SENTENCES, r"(\s+)", ""),
+        Case("RegexSplitWithOffsets", SENTENCES, r"(\s|[!,.]|\p{Han})", r"[!,]|\p{Han}"),
         Case("RegexSplitWithOffsets", SENTENCES, r"(l)+", "l+"),
         Case("CaseFoldUTF8", SENTENCES),
         *(Case("NormalizeUTF8", SENTENCES, normalization_form=form) for form in ("NFC", "nfd", "NFKC", "NFKD")),
