@@ -50,7 +50,9 @@ def raw_stage(x, op, **arguments):
     types = {"output_types": [x.dtype]}
     if op == "ParallelMapDataset":
         arguments["f"] = tf.function(lambda x: x * x).get_concrete_function(tf.TensorSpec([], x.dtype))
-    staged = getattr(tf.raw_ops, op)(input_dataset=source, **arguments, **shapes, **({} if "Padded" in op else types))
+    staged = getattr(tf.raw_ops, op)(
+        input_dataset=source, **arguments, **shapes, **({} if "Padded" in op else types)
+    )
     return tf.raw_ops.DatasetToSingleElement(dataset=staged, **shapes, **types)
 
 

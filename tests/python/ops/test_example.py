@@ -16,7 +16,9 @@ def example(**features):
     return message.SerializeToString()
 
 
-FIRST = example(id=[2**40], box=[1.0, 2.0, 3.0, 4.5], words=[b"a", b"", b"\xff"], steps=[1, -2, 3, 4], other=[1])
+FIRST = example(
+    id=[2**40], box=[1.0, 2.0, 3.0, 4.5], words=[b"a", b"", b"\xff"], steps=[1, -2, 3, 4], other=[1]
+)
 SECOND = example(id=[-1], words=None, steps=[5, 6])
 # An int64 list that is not packed, as older writers made it: id = [7].
 UNPACKED = b"\x0a\x0c\x0a\x0a\x0a\x02id\x12\x04\x1a\x02\x08\x07"
@@ -58,7 +60,15 @@ test_op = table(
         Case(parse, BATCH, features="odd_steps").fails("multiple of 3"),
         Case(parse, BATCH, features="mistyped").fails("'id' of example 0 is int64"),
         Case(parse, as_array([FIRST[:-3]]), features="dense").fails("not a serialized tf.Example"),
-        Case("ParseExample", BATCH, BATCH[:0], [const("words"), const("steps")], [const("id"), const("box")], DEFAULTS, **SPARSE_AND_DENSE),
+        Case(
+            "ParseExample",
+            BATCH,
+            BATCH[:0],
+            [const("words"), const("steps")],
+            [const("id"), const("box")],
+            DEFAULTS,
+            **SPARSE_AND_DENSE,
+        ),
         *(
             Case(
                 "ParseSingleExample",

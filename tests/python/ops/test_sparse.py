@@ -76,7 +76,13 @@ SPARSE = [
     Case("SparseTensorDenseAdd", *OUTSIDE, floats(2, 2)).fails("out of range"),
     Case("SparseTensorDenseAdd", *REPEATED, floats(2, 3)).fails("differ in shape"),
     *(
-        Case("SparseTensorDenseMatMul", *sparse(5, 5, dtype=dtype), floats(5, 5, dtype=dtype), adjoint_a=a, adjoint_b=b)
+        Case(
+            "SparseTensorDenseMatMul",
+            *sparse(5, 5, dtype=dtype),
+            floats(5, 5, dtype=dtype),
+            adjoint_a=a,
+            adjoint_b=b,
+        )
         for dtype, a, b in [(np.float64, True, False), (np.float32, False, True), (np.complex64, True, True)]
     ),
     Case("SparseTensorDenseMatMul", *sparse(6, 4, shuffled=True), floats(4, 3)),
@@ -98,7 +104,10 @@ SETS = [
     Case("DenseToDenseSetOperation", words(3, 6), words(3, 0), set_operation="union"),
     Case("DenseToDenseSetOperation", ints(2, 3), ints(3, 3), set_operation="union").fails("sets on one side"),
     Case("DenseToSparseSetOperation", words(3, 4), *sparse(3, 9, values=words), set_operation="b-a"),
-    *(Case("SparseToSparseSetOperation", *sets(), *sets(), set_operation=name) for name in ("a-b", "intersection")),
+    *(
+        Case("SparseToSparseSetOperation", *sets(), *sets(), set_operation=name)
+        for name in ("a-b", "intersection")
+    ),
     Case("SetSize", *sets()),
     Case("SetSize", REPEATED[0], ints(3), REPEATED[2]).fails("out of order"),
 ]
@@ -117,7 +126,9 @@ def to_tensor(shape, values, default, *partitions, kinds=None):
 
 
 def repacked(splits, values, by_rows, picks=None):
-    packed = tf.raw_ops.RaggedTensorToVariant(rt_nested_splits=splits, rt_dense_values=values, batched_input=by_rows)
+    packed = tf.raw_ops.RaggedTensorToVariant(
+        rt_nested_splits=splits, rt_dense_values=values, batched_input=by_rows
+    )
     return tf.raw_ops.RaggedTensorFromVariant(
         encoded_ragged=packed if picks is None else tf.gather(packed, picks),
         input_ragged_rank=-1,

@@ -10,20 +10,27 @@ def texts(*values):
 def noise(count, alphabet, longest=12):
     """Random strings of these pieces."""
     pieces = as_array(alphabet)
-    return texts(*(b"".join(pieces[ints(n, low=0, high=len(pieces))]) for n in ints(count, low=0, high=longest)))
+    return texts(
+        *(b"".join(pieces[ints(n, low=0, high=len(pieces))]) for n in ints(count, low=0, high=longest))
+    )
 
 
 WORDS = as_array([["Hello, World", "", " tab\tbed \n"], ["Ünïcödé ΟΔΟΣ ß", "a", "日本語😀"]])
 NO_WORDS = WORDS[:, :0]
 BYTES = noise(40, [bytes([b]) for b in range(256)], longest=200)
-BROKEN = noise(30, [b"a", b"\x01", b"\xc3\xa9", b"\xc3", b"\x80", b"\xe2\x82", b"\xed\xa0\x80", "😀".encode(), b"\xff"])
+BROKEN = noise(
+    30, [b"a", b"\x01", b"\xc3\xa9", b"\xc3", b"\x80", b"\xe2\x82", b"\xed\xa0\x80", "😀".encode(), b"\xff"]
+)
 SPECIAL = np.float32([0, -0.0, 1.5, 1 / 3, 1e10, -1e-7, 123456789, np.nan, np.inf, -np.inf])
 SPACED = noise(40, ["a", "bc", " ", "  ", "\t", ",", "<>"])
 CODES = np.int32([72, 0, 0xE9, 0x65E5, 0x1F600, 0xFFFE, 0x10FFFF])
 BAD_CODES = np.int32([65, -1, 0xD800, 0x110000, 66])
 
 NUMBERS = [
-    *(Case("AsString", ints(2, 3, dtype=dtype)) for dtype in (np.int8, np.int32, np.int64, np.uint8, np.uint64)),
+    *(
+        Case("AsString", ints(2, 3, dtype=dtype))
+        for dtype in (np.int8, np.int32, np.int64, np.uint8, np.uint64)
+    ),
     *(Case("AsString", SPECIAL.astype(dtype)) for dtype in (np.float32, np.float64, bfloat16)),
     *(Case("AsString", x, width=9, fill=fill) for fill in ["", *" +-0#"] for x in (ints(4), SPECIAL)),
     Case("AsString", floats(3, dtype=np.float16), precision=2),
@@ -35,13 +42,19 @@ NUMBERS = [
     Case("AsString", WORDS, width=5),
     Case("AsString", ints(2), precision=2).fails("precision"),
     Case("AsString", ints(2), fill="x").fails("filled"),
-    Case("StringToNumber", texts("1", " -2.5 ", "+1e3", ".5", "0x10", "inf", "-Infinity", "nan", "1e50", "1e-50")),
+    Case(
+        "StringToNumber",
+        texts("1", " -2.5 ", "+1e3", ".5", "0x10", "inf", "-Infinity", "nan", "1e50", "1e-50"),
+    ),
     Case("StringToNumber", texts("0.1", "1e300"), out_type=tf.float64),
     Case("StringToNumber", texts("010", " +7", "-2147483648"), out_type=tf.int32),
     Case("StringToNumber", texts("-9223372036854775808"), out_type=tf.int64),
     Case("StringToNumber", texts("18446744073709551615"), out_type=tf.uint64),
     *(Case("StringToNumber", texts(text)).fails("not a valid") for text in ["", "1f", "1 2", "+-1"]),
-    *(Case("StringToNumber", texts(text), out_type=tf.int32).fails("not a valid") for text in ["1.0", "2147483648"]),
+    *(
+        Case("StringToNumber", texts(text), out_type=tf.int32).fails("not a valid")
+        for text in ["1.0", "2147483648"]
+    ),
     Case("StringFormat", [SPECIAL, floats(3, dtype=np.float64)], template="%s and %s!", summarize=-1),
     *(Case("StringFormat", [ints(3, 2, 7)], summarize=count) for count in (0, 1, 3)),
     Case("StringFormat", [WORDS, bools(2), np.float16(0.1)], template="{}{}{}", placeholder="{}"),
@@ -66,7 +79,14 @@ EDITS = [
     Case("StringJoin", [WORDS, WORDS[0]]).fails("should be equal"),
     *(
         Case("ReduceJoin", SPACED[:24].reshape(2, 3, 4), const(axes, np.int32), separator="|", keep_dims=keep)
-        for axes, keep in [(0, False), (-1, True), ([0, 2], False), ([2, 0], True), ([1, 0, 2], False), ([], False)]
+        for axes, keep in [
+            (0, False),
+            (-1, True),
+            ([0, 2], False),
+            ([2, 0], True),
+            ([1, 0, 2], False),
+            ([], False),
+        ]
     ),
     Case("ReduceJoin", WORDS, np.int32(1)),
     Case("ReduceJoin", NO_WORDS, [1, 0], separator="|"),
@@ -75,7 +95,12 @@ EDITS = [
     Case("DecodeBase64", texts("", "QQ", "QQ==", "QUI", "QUI=", "QUJD", "-_-_")),
     *(Case("DecodeBase64", texts(text)).fails("base64") for text in ["+/+/", "QUJDR"]),
     *(
-        Case("DecodeRaw", as_array([["0123456789abcdef", "ABCDEFGHIJKLMNOP"]]), out_type=dtype, little_endian=little)
+        Case(
+            "DecodeRaw",
+            as_array([["0123456789abcdef", "ABCDEFGHIJKLMNOP"]]),
+            out_type=dtype,
+            little_endian=little,
+        )
         for dtype in (tf.uint8, tf.int16, tf.float16, tf.float32, tf.int64, tf.complex64)
         for little in (True, False)
     ),
@@ -179,7 +204,13 @@ HASHES = [
     Case("SparseCrossHashed", *SPARSE, DENSE, const(0, np.int64), False, SALT),
     Case("SparseCrossHashed", *SPARSE, DENSE[:1], const(1000, np.int64), True, SALT),
     *(
-        Case(ragged_cross, texts(*"abcd"), np.int64([3, 0, 1]), np.int64([[1, 0], [2, 3], [4, 5]]), hashed=hashed)
+        Case(
+            ragged_cross,
+            texts(*"abcd"),
+            np.int64([3, 0, 1]),
+            np.int64([[1, 0], [2, 3], [4, 5]]),
+            hashed=hashed,
+        )
         for hashed in (False, True)
     ),
 ]

@@ -70,9 +70,15 @@ def of_vectors(*inputs, version):
 
 
 def dense(keys, values, queries, default, empty, deleted=None, removes=True):
-    attrs = {"value_shape": values.shape[1:] if values.shape else [], "initial_num_buckets": 8, "empty_key": empty}
+    attrs = {
+        "value_shape": values.shape[1:] if values.shape else [],
+        "initial_num_buckets": 8,
+        "empty_key": empty,
+    }
     version, marks = ("", {}) if deleted is None else ("V2", {"deleted_key": deleted})
-    return changing(keys, values, queries, default, "MutableDenseHashTable", version, removes, **marks, **attrs)
+    return changing(
+        keys, values, queries, default, "MutableDenseHashTable", version, removes, **marks, **attrs
+    )
 
 
 def reimported(keys, values, version):
@@ -124,7 +130,9 @@ test_op = table(
             lambda *inputs: dense(*inputs, np.int64(-2), removes=False)
         ),
         Case(dense, PAIRS, floats(4, 2), PAIRS[::-1] % 2, floats(2), np.int64([9, 9]), np.int64([8, 8])),
-        Case(dense, KEYS, floats(4), QUERIES[0], np.float32(0), as_array("a"), as_array("b")).fails("empty or deleted"),
+        Case(dense, KEYS, floats(4), QUERIES[0], np.float32(0), as_array("a"), as_array("b")).fails(
+            "empty or deleted"
+        ),
         *(Case(reimported, NUMBERS, floats(4), version=version) for version in ("", "V2")),
         Case(buckets, np.int64([[4], [-1], [-2], [-1]]), floats(4, 1), np.int64([4, 7])),
     ]
@@ -138,7 +146,9 @@ def save_lookup(folder, text, query_type, **columns):
     initializer = tf.lookup.TextFileInitializer(str(vocabulary), query_type, **columns)
     default = "?" if columns["value_dtype"] == tf.string else tf.cast(-1, columns["value_dtype"])
     module.table = tf.lookup.StaticHashTable(initializer, default)
-    find = tf.function(lambda x: {"y": module.table.lookup(x)}, input_signature=[tf.TensorSpec(None, query_type)])
+    find = tf.function(
+        lambda x: {"y": module.table.lookup(x)}, input_signature=[tf.TensorSpec(None, query_type)]
+    )
     tf.saved_model.save(module, folder / "model", find)
     vocabulary.unlink()
     return folder / "model", find
@@ -153,7 +163,11 @@ WORD_TO_LINE = {"key_index": -2, "value_dtype": tf.int64, "value_index": -1}
         (b"a\r\n\xc3\xa9\r\nb c", QUERIES, WORD_TO_LINE | {"value_index_offset": 2}),
         (b"a\n\xc3\xa9\n\n", QUERIES, WORD_TO_LINE | {"vocab_size": 2}),
         (b"x\ty\nz\tw\n", np.int64([1, 2, 0]), {"key_index": -1, "value_dtype": tf.string, "value_index": 1}),
-        (b"1.5,a,\n-2e3,,\n", QUERIES, {"key_index": 1, "value_dtype": tf.float32, "value_index": 0, "delimiter": ","}),
+        (
+            b"1.5,a,\n-2e3,,\n",
+            QUERIES,
+            {"key_index": 1, "value_dtype": tf.float32, "value_index": 0, "delimiter": ","},
+        ),
     ],
 )
 def test_vocabulary_file(tmp_path, text, queries, columns):

@@ -21,7 +21,12 @@ def wordpiece(words, **attrs):
     vocabulary = tf.raw_ops.HashTableV2(key_dtype=tf.string, value_dtype=tf.int64)
     numbers = tf.range(len(VOCABULARY), dtype=tf.int64)
     fill = tf.raw_ops.LookupTableImportV2(table_handle=vocabulary, keys=VOCABULARY, values=numbers)
-    usual = {"suffix_indicator": "##", "max_bytes_per_word": 20, "use_unknown_token": True, "unknown_token": "[UNK]"}
+    usual = {
+        "suffix_indicator": "##",
+        "max_bytes_per_word": 20,
+        "use_unknown_token": True,
+        "unknown_token": "[UNK]",
+    }
     with tf.control_dependencies([fill]):
         return list(wordpiece_ops.wordpiece_tokenize_with_offsets(words, vocabulary, **usual | attrs))
 
@@ -32,7 +37,10 @@ test_op = table(
         Case("RegexSplitWithOffsets", SENTENCES, r"(\s|[!,.]|\p{Han})", r"[!,]|\p{Han}"),
         Case("RegexSplitWithOffsets", SENTENCES, r"(l)+", "l+"),
         Case("CaseFoldUTF8", SENTENCES),
-        *(Case("NormalizeUTF8", SENTENCES, normalization_form=form) for form in ("NFC", "nfd", "NFKC", "NFKD")),
+        *(
+            Case("NormalizeUTF8", SENTENCES, normalization_form=form)
+            for form in ("NFC", "nfd", "NFKC", "NFKD")
+        ),
         Case(wordpiece, WORDS),
         Case(wordpiece, WORDS, use_unknown_token=False, output_row_partition_type="row_splits"),
         Case(wordpiece, WORDS, max_chars_per_token=3),
