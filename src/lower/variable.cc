@@ -36,13 +36,16 @@ Val target(const Call& c) {
   return {c.builder, reference->input(0)};
 }
 
-Val current(const Call& c, DType dtype) { return read_variable(target(c), dtype); }
+Val current(const Call& c, DType dtype) {
+  return c.attrs.has(kUpdatesConstant) ? c[0] : read_variable(target(c), dtype);
+}
 
 // Freezing may have put a constant in the variable's place.
 Val contents(const Call& c) { return is_handle(c[0]) ? current(c, c.attrs.dtype("dtype")) : c[0]; }
 
 // The update of a reference gives that reference; that of a resource gives nothing.
 Vals assign(const Call& c, Val value) {
+  if (c.attrs.has(kUpdatesConstant)) return {value};
   write_variable(target(c), value);
   return is_handle(c[0]) ? Vals{} : Vals{c[0]};
 }

@@ -1,6 +1,9 @@
 """Conditions, loops and functions, in the forms of TensorFlow 1 and 2, against TensorFlow."""
 
 import random
+import re
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +11,8 @@ import tensorflow as tf
 import thaw
 from graphs import add_node, assert_runs_like, load, new_graph, v1
 from oracle import assert_same, floats
-from tensorflow.python.framework import function
+from small_models import COMMAND
+from tensorflow.python.framework import function, op_def_registry
 from tensorflow.python.ops import control_flow_ops
 
 both_forms = pytest.mark.parametrize("functional", [False, True], ids=["Switch", "If"])
@@ -40,7 +44,9 @@ class RandomProgram:
 
     def predicate(self, scope):
         fed = self.random.choice(self.flags)
-        return self.random.choice([fed, fed, tf.reduce_sum(self.random.choice(scope)) > 0.3, tf.constant(True)])
+        return self.random.choice(
+            [fed, fed, tf.reduce_sum(self.random.choice(scope)) > 0.3, tf.constant(True)]
+        )
 
     def arithmetic(self, scope, _):
         a, b = self.random.choices(scope, k=2)
@@ -127,7 +133,9 @@ def test_a_merge_of_separate_switches():
     with new_graph() as graph:
         x, p, q = inputs()
         choice = tf.cast(p, tf.int32) + tf.cast(q, tf.int32)
-        merged = control_flow_ops.merge([control_flow_ops.switch(x, tf.equal(choice, i))[1] * i for i in range(3)])
+        merged = control_flow_ops.merge(
+            [control_flow_ops.switch(x, tf.equal(choice, i))[1] * i for i in range(3)]
+        )
     assert_imports(graph, *merged)
 
 
@@ -143,7 +151,9 @@ def test_an_output_in_a_branch_exists_only_if_that_is_taken():
         load(graph, set={"p": False}, outputs=["cond/y"])
 
 
-@pytest.mark.parametrize("options", [{"outputs": ["while/y"]}, {"inputs": ["while/Enter_1", "while/LoopCond"]}])
+@pytest.mark.parametrize(
+    "options", [{"outputs": ["while/y"]}, {"inputs": ["while/Enter_1", "while/LoopCond"]}]
+)
 def test_a_loop_cannot_be_cut(options):
     with new_graph() as graph:
         loop = tf.while_loop(lambda i, y: i < 2, lambda i, y: (i + 1, tf.negative(y, "y")), [0, inputs()[0]])
@@ -281,3 +291,13 @@ def test_conditions_nested_too_deep():
         add_node(graph_def, f"s{i + 1}", "Switch", f"s{i}", f"s{i}")
     with pytest.raises(thaw.InputError, match="nested more than 32"):
         load(graph_def, outputs=["s40"])
+
+
+def test_output_arguments_are_those_of_tensorflow():
+    source = Path(__file__).parents[2] / "src/formats/tensorflow/output_arguments.cc"
+    rows = re.findall(r'\{"([^"]+)",\s+"([^"]+)"\}', re.sub(r'"\s+"', "", source.read_text()))
+    table = {op: arguments.split() for ops, arguments in rows for op in ops.split()}
+    supported = subprocess.run([COMMAND, "ops"], capture_output=True, check=True, text=True).stdout.split()
+    for op_def in filter(None, map(op_def_registry.get, supported)):
+        arguments = [f"{a.name}*{a.number_attr or a.type_list_attr}".rstrip("*") for a in op_def.output_arg]
+        assert table.get(op_def.name) == (arguments if len(arguments) > 1 else None), op_def.name

@@ -1,11 +1,15 @@
 """Cutting a graph, finding its inputs and outputs, repairs, and the report of what is unsupported."""
 
+import json
+import subprocess
+
 import numpy as np
 import pytest
 import tensorflow as tf
 import thaw
 from graphs import add_node, assert_runs_like, freeze, load, names, new_graph, v1
 from oracle import assert_same, floats
+from small_models import COMMAND
 
 X = floats(2, 4)
 
@@ -25,7 +29,10 @@ def network():
 
 def test_cuts_at_any_tensor(network):
     model = load(network, inputs=["net/top:1", "net/hidden:0"], outputs=["net/sum:0", "net/top:1"])
-    assert [(spec.name, spec.dtype) for spec in model.inputs] == [("net/top:1", "int32"), ("net/hidden", "f4")]
+    assert [(spec.name, spec.dtype) for spec in model.inputs] == [
+        ("net/top:1", "int32"),
+        ("net/hidden", "f4"),
+    ]
     assert names(model.outputs) == ["net/sum", "net/top:1"]
     assert_runs_like(model, network, {"net/hidden": X, "net/top:1": np.int32([[5, 6], [7, 8]])})
 
@@ -192,3 +199,33 @@ def test_a_cut_after_an_unknown_op_has_the_type_that_its_readers_say():
     add_node(graph_def, "a", "Acme")
     add_node(graph_def, "y", "Neg", "a", T={"type": "DT_INT64"})
     assert_same(load(graph_def, inputs=["a"]).run(np.int64([2]))["y"], np.int64([-2]))
+
+
+def test_a_cut_after_a_node_whose_input_is_gone():
+    graph_def = v1.GraphDef()
+    add_node(graph_def, "a", "Relu", "gone", T={"type": "DT_DOUBLE"})
+    add_node(graph_def, "y", "Neg", "a")
+    assert_same(load(graph_def, inputs=["a"]).run(np.float64([2]))["y"], np.float64([-2]))
+
+
+def test_an_update_of_a_frozen_variable_gives_its_value_and_stores_nothing():
+    with new_graph() as graph:
+        rows = v1.Variable(X, name="rows", use_resource=False)
+        v1.scatter_add(v1.assign_sub(rows, X / 2), [1], placeholder(), name="y")
+    model = load(freeze(graph.as_graph_def(), rows=X), outputs=["y"])
+    for _ in range(2):
+        assert_same(model.run(X[:1])["y"], np.stack([X[0] / 2, X[1] / 2 + X[0]]))
+
+
+def test_inspect_reports_each_repair(tmp_path):
+    with new_graph() as graph:
+        x = v1.FIFOQueue(1, [tf.float32], [4]).dequeue("batch")
+        mean = v1.Variable(X[0], name="mean", use_resource=False)
+        y = tf.cond(placeholder("p", [], tf.bool), lambda: x - v1.assign(mean, x, name="keep"), lambda: x)
+        with tf.control_dependencies([v1.summary.histogram("h", x)]):
+            tf.identity(y, "y")
+    path = tmp_path / "model.pb"
+    path.write_bytes(freeze(graph.as_graph_def(), mean=X[0]).SerializeToString())
+    report = subprocess.run([COMMAND, "inspect", path, "--json"], capture_output=True, check=True).stdout
+    nodes = [repair.split("'")[1] for repair in json.loads(report)["repairs"]]
+    assert sorted(nodes) == ["batch", "cond/keep", "cond/keep/RefSwitch", "h", "p"]

@@ -77,6 +77,7 @@ BAD_FILES = {
     "utf-16": (TEXT.encode("utf-16"), "UTF-8"),
     "weights": (b"\x89HDF\r\n\x1a\n\0layer_names", "weights"),
     "checkpoint index": (bytes(60) + bytes.fromhex("57fb808b247547db"), "checkpoint"),
+    "deep text": ("node { " + "a { " * 100000, "line 1"),
     "missing node": ('node { name: "y" op: "Relu" input: "gone" }', "'y'.*'gone'"),
     "one name twice": ('node { name: "a" op: "NoOp" } node { name: "a" op: "NoOp" }', "two nodes.*'a'"),
     "cycle": (

@@ -72,7 +72,7 @@ class Translator::Activation {
     }
     switch (task.role) {
       case Role::plain:
-        return marked(step.task, translator_.lower_node(site(step.task), inputs), inputs);
+        return lower_plain(step.task, inputs);
       case Role::argument:
         return argument(step.task);
       case Role::result:
@@ -87,6 +87,12 @@ class Translator::Activation {
       default:
         return inputs;
     }
+  }
+
+  Vals lower_plain(int task, const Vals& inputs) {
+    Vals outputs = translator_.lower_node(site(task), inputs);
+    mark(task, outputs, inputs);
+    return outputs;
   }
 
   Vals argument(int task) {
@@ -105,7 +111,7 @@ class Translator::Activation {
 
   // In a region, an input that is handed on may be from outside, where the name would not always be true of
   // it.
-  Vals marked(int task, Vals outputs, const Vals& inputs) const {
+  void mark(int task, const Vals& outputs, const Vals& inputs) const {
     const std::string name = site(task).name;
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (!outputs[i] || is_object(outputs[i].dtype())) continue;
@@ -113,7 +119,6 @@ class Translator::Activation {
       if (translator_.conditional_depth_ == 0 || std::ranges::count(inputs, output, &Val::value) == 0)
         output->marks.push_back(fmt::format("{}:{}", name, i));
     }
-    return outputs;
   }
 
   std::optional<Vals> merge(const Step& step) {
@@ -133,45 +138,21 @@ class Translator::Activation {
                           fmt::format("its predicate is {}", predicate.type())};
       predicate = stand_in(builder_, wrong, {predicate}, {DType::boolean})[0];
     }
-    // Each branch gives this many values for each result, or as many unset ones where the result is dead.
-    std::vector<std::optional<size_t>> counts(step.results.size());
     const auto branch = [&](int i) {
-      const auto build = [&] { return run_branch(step.branches[i], step.results, counts); };
-      return predicate.known_value() ? build() : translator_.conditionally(build);
+      const Conditional scope(translator_, predicate);
+      forget(step.results);
+      run(step.branches[i]);
+      NodeValues nodes;
+      for (const int result : step.results) nodes.push_back(values_[result]);
+      return nodes;
     };
-    const Vals outputs = with_context([&] { return schedule_.graph.describe(step.task); },
-                                      [&] { return build_choice(predicate, 2, branch, owner); });
-    auto first = outputs.begin();
-    for (size_t i = 0; i < counts.size(); ++i) {
+    const NodeValues nodes = with_context([&] { return schedule_.graph.describe(step.task); },
+                                          [&] { return build_choice(predicate, 2, branch, owner); });
+    for (size_t i = 0; i < nodes.size(); ++i) {
       const int result = step.results[i];
-      values_[result].reset();
-      if (counts[i]) values_[result].emplace(first, first + static_cast<ptrdiff_t>(*counts[i]));
-      if (counts[i] && tasks_[result].role == Role::merge) marked(result, *values_[result], *values_[result]);
-      first += slots(result);
+      values_[result] = nodes[i];
+      if (nodes[i] && tasks_[result].role == Role::merge) mark(result, *nodes[i], *nodes[i]);
     }
-  }
-
-  Vals run_branch(const Block& block, const std::vector<int>& results,
-                  std::vector<std::optional<size_t>>& counts) {
-    forget(results);
-    run(block);
-    Vals all;
-    for (size_t i = 0; i < results.size(); ++i) {
-      Vals values = values_[results[i]].value_or(Vals{});
-      if (values_[results[i]]) counts[i] = std::min<size_t>(values.size(), slots(results[i]));
-      values.resize(slots(results[i]));
-      all.insert(all.end(), values.begin(), values.end());
-    }
-    return all;
-  }
-
-  // The most values that a task hands out of a branch.
-  int slots(int index) const {
-    constexpr int kMostMainOutputs = 256;
-    const Task& task = tasks_[index];
-    const bool takes_all =
-        task.role == Role::result && !task.inputs.empty() && task.inputs[0].index == kMainOutputs;
-    return takes_all ? kMostMainOutputs : std::max(task.outputs_used, 1);
   }
 
   void forget(const std::vector<int>& tasks) {
@@ -211,13 +192,12 @@ class Translator::Activation {
     const auto body = [&](const Vals& values) { return run_on(values, loop.body, next_values); };
     const Vals last = with_context([&] { return schedule_.graph.describe(task); },
                                    [&] {
-                                     return translator_.conditionally([&] {
-                                       return build_loop(builder_, initial, invariants, condition, body,
-                                                         site(task).problem());
-                                     });
+                                     const Conditional scope(translator_);
+                                     return build_loop(builder_, initial, invariants, condition, body,
+                                                       site(task).problem());
                                    });
     const Vals exits = run_on(last, loop.after, loop.exits);
-    for (size_t i = 0; i < exits.size(); ++i) marked(loop.exits[i], {exits[i]}, exits);
+    for (size_t i = 0; i < exits.size(); ++i) mark(loop.exits[i], {exits[i]}, exits);
     return {};
   }
 

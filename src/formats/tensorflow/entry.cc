@@ -11,7 +11,14 @@ namespace thaw::core {
 namespace {
 
 constexpr std::string_view kPipelineAsInput = "What queues and iterators would give is fed instead";
+constexpr std::string_view kTrainingSetAside =
+    "The outputs were found with the losses, gradients and updates set aside";
 constexpr std::string_view kTrainingSwitch = "Inputs that switch training on are false unless they are given";
+
+// Their attribute T is not the type of their first input.
+constexpr std::string_view kOpsWithOtherFirstInput =
+    "Select SelectV2 Fill Split Concat OneHot ScatterNd SparseToDense DynamicStitch Conv2DBackpropInput "
+    "Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput";
 
 struct Endpoint {
   std::string name;
@@ -49,11 +56,12 @@ class EntryImporter {
  private:
   // A name of the request's, or of any tensor.
   Endpoint resolve(const std::string& name, const std::optional<std::vector<NamedTensor>>& known) const {
-    if (known) {
-      const auto same = std::ranges::find(*known, name, &NamedTensor::name);
-      if (same != known->end()) return {name, graph_.port(same->tensor)};
+    Strings known_names;
+    for (const NamedTensor& tensor : known.value_or(std::vector<NamedTensor>{})) {
+      if (tensor.name == name) return {name, graph_.port(tensor.tensor)};
+      known_names.push_back(tensor.name);
     }
-    const Port port = graph_.port(name);
+    const Port port = graph_.port(name, std::move(known_names));
     require(!port.is_control(), "{} is not a tensor", quote(name));
     return {graph_.name_of(port), port};
   }
@@ -101,6 +109,9 @@ class EntryImporter {
     }
     for (const Port port : find_outputs(graph_, ports_of(inputs_)))
       outputs_.push_back({graph_.name_of(port), port});
+    for (int node = 0; node < graph_.size(); ++node) {
+      if (is_optimizer(graph_[node].op)) repairs_[kTrainingSetAside].insert(graph_[node].name);
+    }
     require(!outputs_.empty(), "no output can be found in the graph; name one with --outputs");
   }
 
@@ -244,8 +255,10 @@ class EntryImporter {
   // Empty unless the tensor follows from constants alone.
   Tensor constant_value(Port port) const {
     const std::vector<int> nodes = needed_nodes(graph_, cuts({}), {&port, 1});
-    if (std::ranges::any_of(nodes, [&](int node) { return is_one_of(graph_[node].op, kPlaceholderOps); }))
-      return {};
+    const auto is_input = [&](int node) {
+      return node != port.node && graph_[node].op.starts_with("Placeholder");
+    };
+    if (std::ranges::any_of(nodes, is_input)) return {};
     Graph scratch;
     const Value* value = try_out(scratch, port, {});
     for (const Node& node : scratch.nodes()) {
@@ -259,21 +272,31 @@ class EntryImporter {
     const auto where = [&] { return fmt::format("input {}", quote(graph_.name_of(port))); };
     if (const auto declared = with_context(where, [&] { return declared_type(graph_, port); }))
       return *declared;
+    try {
+      if (const std::optional<Type> computed = computed_type(port)) return *computed;
+    } catch (const Error& error) {
+      // What is wrong before a cut does not matter.
+      if (error.fault() != Fault::bad_input && error.fault() != Fault::unsupported) throw;
+    }
+    const std::optional<DType> dtype = dtype_read_as(port);
+    return {dtype.value_or(declared_dtype(graph_, port).value_or(DType::float32))};
+  }
+
+  std::optional<Type> computed_type(Port port) const {
     std::vector<Endpoint> inputs = candidates();
     const std::set<Port> read = read_by({port}, inputs);
     std::erase_if(inputs, [&](const Endpoint& input) { return !read.contains(input.port); });
-    for (Endpoint& input : inputs) input.type = type_of(input.port);
+    for (Endpoint& input : inputs) input.type = declared_type(graph_, input.port).value_or(Type{});
     Graph scratch;
     const Value* value = try_out(scratch, port, inputs);
-    return is_stand_in(*value) ? Type{dtype_read_as(port).value_or(value->type.dtype)}
-                               : value->type.without_value();
+    return is_stand_in(*value) ? std::nullopt : std::optional(value->type.without_value());
   }
 
   // What the nodes that read a tensor say of it.
   std::optional<DType> dtype_read_as(Port port) const {
     for (int node = 0; node < graph_.size(); ++node) {
       if (graph_[node].inputs.empty() || graph_[node].inputs[0] != port) continue;
-      if (is_one_of(graph_[node].op, "Select SelectV2 Fill Split SplitV Conv2DBackpropInput")) continue;
+      if (is_one_of(graph_[node].op, kOpsWithOtherFirstInput)) continue;
       for (const std::string_view name : {"SrcT", "Tparams", "T"}) {
         if (graph_.attr(node, name)) return graph_.attrs(node).dtype(name);
       }

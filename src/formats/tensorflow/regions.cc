@@ -32,26 +32,29 @@ std::optional<int> known_choice(Val selector, int count) {
   return index < 0 || index >= count ? count - 1 : static_cast<int>(index);
 }
 
-// For each position, the value of the first branch that has one.
-Vals first_values(const std::vector<Vals>& branches) {
-  Vals first(branches[0].size());
-  for (const Vals& values : branches) {
-    require(values.size() == first.size(), "one branch gives {} values and another {}", first.size(),
-            values.size());
+// For each node, its values in the first branch in which it is live.
+NodeValues first_values(const std::vector<NodeValues>& branches) {
+  NodeValues first(branches[0].size());
+  for (const NodeValues& nodes : branches) {
     for (size_t i = 0; i < first.size(); ++i) {
-      if (!first[i]) first[i] = values[i];
+      if (!nodes[i]) continue;
+      if (!first[i]) first[i] = nodes[i];
+      require(nodes[i]->size() == first[i]->size(), "one branch gives {} values and another {}",
+              first[i]->size(), nodes[i]->size());
     }
   }
   return first;
 }
 
-void finish_branch(Graph& region, const Vals& values, const Vals& models, const Problem& owner) {
+void finish_branch(Graph& region, const NodeValues& nodes, const NodeValues& models, const Problem& owner) {
   Builder builder(region);
   Vals results;
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (!models[i]) continue;
-    results.push_back(values[i] ? with_dtype({builder, values[i].value()}, models[i].dtype(), owner)
-                                : absent_value(builder, models[i].type(), owner));
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    for (size_t j = 0; models[i] && j < models[i]->size(); ++j) {
+      const Val model = (*models[i])[j];
+      results.push_back(nodes[i] ? with_dtype({builder, (*nodes[i])[j].value()}, model.dtype(), owner)
+                                 : absent_value(builder, model.type(), owner));
+    }
   }
   builder.set_results(results);
 }
@@ -69,18 +72,18 @@ bool widen_to(std::vector<Type>& types, const std::vector<Value*>& results) {
 
 }  // namespace
 
-Vals build_choice(Val selector, int count, FunctionRef<Vals(int)> branch, const Problem& owner) {
+NodeValues build_choice(Val selector, int count, FunctionRef<NodeValues(int)> branch, const Problem& owner) {
   if (const std::optional<int> known = known_choice(selector, count)) return branch(*known);
   Builder& builder = selector.builder();
   Regions regions;
-  std::vector<Vals> values(count);
+  std::vector<NodeValues> values(count);
   for (int i = 0; i < count; ++i) {
     regions.push_back(builder.region({}, [&](const Vals&) {
       values[i] = branch(i);
       return Vals{};
     }));
   }
-  Vals results = first_values(values);
+  NodeValues results = first_values(values);
   for (int i = 0; i < count; ++i) finish_branch(*regions[i], values[i], results, owner);
   const bool is_if = selector.dtype() == DType::boolean;
   if (is_if) std::ranges::reverse(regions);
@@ -88,8 +91,8 @@ Vals build_choice(Val selector, int count, FunctionRef<Vals(int)> branch, const 
   const Vals outputs =
       builder.add_all(is_if ? op::if_else : op::select_case, {selector}, {}, std::move(regions));
   auto output = outputs.begin();
-  for (Val& result : results) {
-    if (result) result = *output++;
+  for (std::optional<Vals>& node : results) {
+    if (node) std::ranges::generate(*node, [&] { return *output++; });
   }
   return results;
 }

@@ -9,9 +9,12 @@
 
 namespace thaw::core {
 
+// The outputs of some nodes; nothing for a node that is dead.
+using NodeValues = std::vector<std::optional<Vals>>;
+
 // Chooses between branches by a boolean (false, then true) or an index. Only the chosen one is built if the
-// selector is known. A branch may leave a value unset; the run then fails if it takes that branch.
-Vals build_choice(Val selector, int count, FunctionRef<Vals(int)> branch, const Problem& owner);
+// selector is known. The run fails if it takes a branch in which a node is dead that is live in another.
+NodeValues build_choice(Val selector, int count, FunctionRef<NodeValues(int)> branch, const Problem& owner);
 
 // Builds the regions for the best types that hold on every step, which may take a few attempts. The regions
 // use the initial values of the invariants directly.

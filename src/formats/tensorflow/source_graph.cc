@@ -186,13 +186,12 @@ int SourceGraph::find(std::string_view name) const {
   return found == by_name_.end() ? -1 : found->second;
 }
 
-Port SourceGraph::port(std::string_view name) const {
+Port SourceGraph::port(std::string_view name, Strings other_names) const {
   std::string_view node_name = name.substr(name.starts_with('^') ? 1 : 0);
   take_index(node_name);
   if (find(node_name) >= 0) return resolve(name);
-  Strings names;
-  for (const SourceNode& node : nodes_) names.emplace_back(node.name);
-  fail("the graph has no tensor {}; {}", quote(name), suggest(node_name, names));
+  for (const SourceNode& node : nodes_) other_names.emplace_back(node.name);
+  fail("the graph has no tensor {}; {}", quote(name), suggest(node_name, other_names));
 }
 
 std::string SourceGraph::name_of(Port port) const {

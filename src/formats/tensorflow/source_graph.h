@@ -64,8 +64,9 @@ class SourceGraph {
 
   // -1 if there is no such node.
   int find(std::string_view name) const;
-  // The tensor "name" or "name:1", or the node "^name". Fails with the nearest names if there is none.
-  Port port(std::string_view name) const;
+  // The tensor "name" or "name:1", or the node "^name". If there is none, fails with the nearest of the
+  // nodes' names and `other_names`.
+  Port port(std::string_view name, Strings other_names = {}) const;
   // "name" for output 0, else "name:1".
   std::string name_of(Port port) const;
 

@@ -124,33 +124,18 @@ class Pruner {
   std::string_view repair_frozen(Task& task) const {
     if (task.inputs.empty()) return "";
     if (task.op != graph_[task.source].op) return holds_constant(task.inputs[0]) ? kRefOnConstant : "";
-    if (task.op == "ReadVariableOp" && holds_constant(task.inputs[0])) {
-      task.op = "Identity";
-      return kResourceOnConstant;
-    }
-    if (!is_update(task.op) || !holds_constant(task.inputs[0])) return "";
-    // Those that give the variable's new value still do.
-    if (task.op == "AssignAdd" || task.op == "AssignSub") {
-      task.op.remove_prefix(std::string_view("Assign").size());
-    } else if (task.op == "Assign") {
-      task.op = "Identity";
-      task.inputs[0].index = Port::kControl;
-      std::ranges::rotate(task.inputs, task.inputs.begin() + 1);
-    } else if (contains(task.op, "Resource") || contains(task.op, "Variable")) {
-      task.op = "NoOp";
-    } else {
-      return "";
-    }
-    return kDanglingUpdate;
+    const bool is_read = is_one_of(task.op, "ReadVariableOp ResourceGather ResourceGatherNd");
+    if ((!is_read && !is_update(task.op)) || !holds_constant(task.inputs[0])) return "";
+    task.updates_constant = !is_read;
+    return is_read ? kResourceOnConstant : kDanglingUpdate;
   }
 
   bool holds_constant(Port port) const {
     for (int i = 0; i < kLongestForwarding && !cuts_.contains(port); ++i) {
       const SourceNode& node = graph_[port.node];
       if (node.op == "Const") return true;
-      if (node.inputs.empty() ||
-          !is_one_of(plain_twin(node.op), "Identity Enter Switch Assign AssignAdd AssignSub"))
-        break;
+      const bool hands_on = is_one_of(plain_twin(node.op), "Identity Enter Switch") || is_update(node.op);
+      if (node.inputs.empty() || !hands_on) break;
       port = node.inputs[0];
     }
     return false;

@@ -34,6 +34,7 @@ struct Task {
   int cut_output = 0;        // which output of the source node an argument is
   int outputs_used = 0;      // one more than the highest that is read
   bool is_awaited = false;   // a control edge starts here
+  bool updates_constant = false;
 
   size_t data_count() const;
 };

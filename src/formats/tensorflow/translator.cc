@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "formats/tensorflow/op_kinds.h"
 #include "formats/tensorflow/regions.h"
+#include "lower/variable.h"
 
 namespace thaw::core {
 namespace {
@@ -95,18 +96,12 @@ Vals Translator::or_stand_in(const Site& site, const Vals& inputs, FunctionRef<V
   return stand_in(builder_, problem, inputs, dtypes);
 }
 
-Vals Translator::conditionally(FunctionRef<Vals()> work) {
-  const struct Leave {
-    int& depth;
-    ~Leave() { --depth; }
-  } afterwards{++conditional_depth_};
-  return work();
-}
-
 Vals Translator::lower_node(const Site& site, const Vals& inputs) {
   return or_stand_in(site, inputs, [&] {
     builder_.sources = {site.name};
-    Vals outputs = lower_op(site, site.graph.attrs(site.task.source), inputs);
+    Attrs attrs = site.graph.attrs(site.task.source);
+    if (site.task.updates_constant) attrs.set(kUpdatesConstant, true);
+    Vals outputs = lower_op(site, attrs, inputs);
     require(site.task.outputs_used <= std::ssize(outputs), "its output {} is asked for, but it has only {}",
             site.task.outputs_used - 1, outputs.size());
     return outputs;
@@ -160,10 +155,10 @@ Vals Translator::lower_functional(const Site& site, const std::vector<FunctionNa
           selector.type());
   const Vals arguments(inputs.begin() + 1, inputs.end());
   const auto branch = [&](int i) {
-    const auto build = [&] { return call(functions[i], arguments, site.name); };
-    return selector.known_value() ? build() : conditionally(build);
+    const Conditional scope(*this, selector);
+    return NodeValues{call(functions[i], arguments, site.name)};
   };
-  return build_choice(selector, static_cast<int>(functions.size()), branch, site.problem());
+  return *build_choice(selector, static_cast<int>(functions.size()), branch, site.problem())[0];
 }
 
 Vals Translator::lower_while(const Site& site, const std::vector<FunctionName>& functions,
@@ -177,8 +172,8 @@ Vals Translator::lower_while(const Site& site, const std::vector<FunctionName>& 
     return to_bool(results[0]);
   };
   const auto body = [&](const Vals& values) { return call(functions[1], values, site.name); };
-  return conditionally(
-      [&] { return build_loop(builder_, inputs, is_invariant, condition, body, site.problem()); });
+  const Conditional scope(*this);
+  return build_loop(builder_, inputs, is_invariant, condition, body, site.problem());
 }
 
 Val Translator::to_bool(Val value) {

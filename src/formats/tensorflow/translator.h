@@ -20,6 +20,23 @@ class Translator {
  private:
   class Activation;
 
+  // While it lives, a run may never reach the nodes that are built, unless `selector` is known to lead to
+  // them.
+  class Conditional {
+   public:
+    explicit Conditional(Translator& translator, Val selector = {})
+        : depth_(translator.conditional_depth_), before_(depth_) {
+      if (!selector || !selector.known_value()) ++depth_;
+    }
+    ~Conditional() { depth_ = before_; }
+    Conditional(const Conditional&) = delete;
+    Conditional& operator=(const Conditional&) = delete;
+
+   private:
+    int& depth_;
+    int before_;
+  };
+
   // One node, as the methods below see it.
   struct Site {
     const SourceGraph& graph;
@@ -39,8 +56,6 @@ class Translator {
 
   // Gives what `work` gives or, if it fails, a stand-in for the node's outputs.
   Vals or_stand_in(const Site& site, const Vals& inputs, FunctionRef<Vals()> work);
-  // Runs `work`, which builds nodes that a run may never reach.
-  Vals conditionally(FunctionRef<Vals()> work);
 
   Builder& builder_;
   Library& library_;
