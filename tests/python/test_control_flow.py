@@ -2,7 +2,6 @@
 
 import random
 import re
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ import tensorflow as tf
 import thaw
 from graphs import add_node, assert_runs_like, load, new_graph, v1
 from oracle import assert_same, floats
-from small_models import COMMAND
+from small_models import command
 from tensorflow.python.framework import function, op_def_registry
 from tensorflow.python.ops import control_flow_ops
 
@@ -297,7 +296,26 @@ def test_output_arguments_are_those_of_tensorflow():
     source = Path(__file__).parents[2] / "src/formats/tensorflow/output_arguments.cc"
     rows = re.findall(r'\{"([^"]+)",\s+"([^"]+)"\}', re.sub(r'"\s+"', "", source.read_text()))
     table = {op: arguments.split() for ops, arguments in rows for op in ops.split()}
-    supported = subprocess.run([COMMAND, "ops"], capture_output=True, check=True, text=True).stdout.split()
+    supported = command("ops").stdout.split()
     for op_def in filter(None, map(op_def_registry.get, supported)):
         arguments = [f"{a.name}*{a.number_attr or a.type_list_attr}".rstrip("*") for a in op_def.output_arg]
         assert table.get(op_def.name) == (arguments if len(arguments) > 1 else None), op_def.name
+
+
+def test_rewired_graphs_never_crash():
+    with new_graph() as graph:
+        x, *flags = inputs()
+        RandomProgram(2, flags).loop([x], 1)
+    choices = random.Random(0)
+    refusals = 0
+    for _ in range(200):
+        graph_def = graph.as_graph_def()
+        nodes = [node for node in graph_def.node if node.input]
+        node = choices.choice(nodes)
+        node.input[choices.randrange(len(node.input))] = choices.choice(nodes).name + choices.choice(["", ":1"])
+        choices.choice(nodes).op = choices.choice(["Merge", "Switch", "Identity", "Exit", "NextIteration"])
+        try:
+            load(graph_def)
+        except (thaw.InputError, thaw.UnsupportedError):
+            refusals += 1
+    assert refusals > 50

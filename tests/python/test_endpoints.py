@@ -1,15 +1,12 @@
 """Cutting a graph, finding its inputs and outputs, repairs, and the report of what is unsupported."""
 
-import json
-import subprocess
-
 import numpy as np
 import pytest
 import tensorflow as tf
 import thaw
 from graphs import add_node, assert_runs_like, freeze, load, names, new_graph, v1
 from oracle import assert_same, floats
-from small_models import COMMAND
+from small_models import command_json
 
 X = floats(2, 4)
 
@@ -226,6 +223,5 @@ def test_inspect_reports_each_repair(tmp_path):
             tf.identity(y, "y")
     path = tmp_path / "model.pb"
     path.write_bytes(freeze(graph.as_graph_def(), mean=X[0]).SerializeToString())
-    report = subprocess.run([COMMAND, "inspect", path, "--json"], capture_output=True, check=True).stdout
-    nodes = [repair.split("'")[1] for repair in json.loads(report)["repairs"]]
-    assert sorted(nodes) == ["batch", "cond/keep", "cond/keep/RefSwitch", "h", "p"]
+    nodes = [repair.split("'")[1] for repair in command_json("inspect", path)["repairs"]]
+    assert sorted(nodes) == ["batch", "cond/keep", "cond/keep/Switch", "h", "p"]
