@@ -22,7 +22,7 @@ bool is_cuda_device(std::string_view device) {
 }
 
 void require_array_outputs(const Signature& signature) {
-  for (const Port& output : signature.outputs) {
+  for (const ArraySpec& output : signature.outputs) {
     if (is_object(output.dtype)) {
       refuse("the output {} is a {}, not an array; choose other outputs", quote(output.name), output.dtype);
     }

@@ -8,11 +8,11 @@
 namespace thaw::core {
 namespace {
 
-std::string describe(const Port& port) {
-  return fmt::format("{} ({})", quote(port.name), describe_type(port));
+std::string describe(const ArraySpec& spec) {
+  return fmt::format("{} ({})", quote(spec.name), describe_type(spec));
 }
 
-[[noreturn]] void fail_type(const Tensor& feed, const Port& input, std::string_view advice) {
+[[noreturn]] void fail_type(const Tensor& feed, const ArraySpec& input, std::string_view advice) {
   fail("input {} takes {}, and was fed {}; {}", quote(input.name), describe_type(input), feed, advice);
 }
 
@@ -28,7 +28,7 @@ Tensor real_parts(const Tensor& tensor) {
   return Tensor::view(DType::float64, {2 * wide.size()}, wide.bytes(), wide.owner());
 }
 
-void require_nothing_lost(const Tensor& feed, const Tensor& converted, const Port& input) {
+void require_nothing_lost(const Tensor& feed, const Tensor& converted, const ArraySpec& input) {
   const bool may_round = is_float(input.dtype) || is_complex(input.dtype);
   const Tensor before = real_parts(is_complex(input.dtype) ? convert(feed, DType::complex128) : feed);
   const Tensor after = real_parts(converted);
@@ -55,7 +55,7 @@ std::string_view shape_advice(const Shape& fed, const Shape& wanted) {
   return "feed an array of that shape";
 }
 
-void check_feed(Tensor& feed, const Port& input) {
+void check_feed(Tensor& feed, const ArraySpec& input) {
   if (!compatible(feed.shape(), input.shape)) fail_type(feed, input, shape_advice(feed.shape(), input.shape));
   if (!is_same_kind(feed.dtype(), input.dtype)) {
     fail_type(feed, input, fmt::format("feed an array of type {}", input.dtype));
@@ -65,7 +65,7 @@ void check_feed(Tensor& feed, const Port& input) {
 
 }  // namespace
 
-std::string describe_type(const Port& port) { return fmt::format("{}{}", port.dtype, port.shape); }
+std::string describe_type(const ArraySpec& spec) { return fmt::format("{}{}", spec.dtype, spec.shape); }
 
 Signature Signature::of(const Entry& entry, const Graph& graph) {
   Signature signature{entry.signature};
@@ -82,29 +82,29 @@ Signature Signature::of(const Entry& entry, const Graph& graph) {
   return signature;
 }
 
-const Port* Signature::find_input(std::string_view input_name) const {
-  auto found = std::ranges::find(inputs, input_name, &Port::name);
+const ArraySpec* Signature::find_input(std::string_view input_name) const {
+  auto found = std::ranges::find(inputs, input_name, &ArraySpec::name);
   if (found == inputs.end() && input_name.ends_with(":0")) {
-    found = std::ranges::find(inputs, input_name.substr(0, input_name.size() - 2), &Port::name);
+    found = std::ranges::find(inputs, input_name.substr(0, input_name.size() - 2), &ArraySpec::name);
   }
   return found == inputs.end() ? nullptr : &*found;
 }
 
 size_t Signature::input_index(std::string_view input_name) const {
-  if (const Port* input = find_input(input_name)) return input - inputs.data();
+  if (const ArraySpec* input = find_input(input_name)) return input - inputs.data();
   Strings names;
-  for (const Port& input : inputs) names.push_back(input.name);
+  for (const ArraySpec& input : inputs) names.push_back(input.name);
   fail("the model has no input named {}; {}", quote(input_name), suggest(input_name, names));
 }
 
 size_t Signature::only_input() const {
   if (inputs.size() == 1) return 0;
-  if (std::ranges::count(inputs, false, &Port::has_fallback) == 1) {
-    return std::ranges::find(inputs, false, &Port::has_fallback) - inputs.begin();
+  if (std::ranges::count(inputs, false, &ArraySpec::has_fallback) == 1) {
+    return std::ranges::find(inputs, false, &ArraySpec::has_fallback) - inputs.begin();
   }
   require(!inputs.empty(), "the model has no inputs, so run it without a feed");
   Strings described;
-  for (const Port& input : inputs) described.push_back(describe(input));
+  for (const ArraySpec& input : inputs) described.push_back(describe(input));
   fail("the model has {} inputs, so each feed needs the name of one: {}", inputs.size(), join(described));
 }
 
@@ -130,7 +130,7 @@ void Signature::check_feeds(std::vector<Tensor>& feeds) const {
   }
 }
 
-Tensor convert_feed(const Tensor& feed, const Port& input) {
+Tensor convert_feed(const Tensor& feed, const ArraySpec& input) {
   if (feed.dtype() == input.dtype) return feed;
   if (!is_plain(feed.dtype()) || !is_plain(input.dtype) ||
       (is_complex(feed.dtype()) && !is_complex(input.dtype))) {

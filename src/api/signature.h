@@ -9,7 +9,7 @@
 namespace thaw::core {
 
 // An input or an output, as far as it is known before a run.
-struct Port {
+struct ArraySpec {
   std::string name;
   DType dtype;
   Shape shape;
@@ -19,7 +19,7 @@ struct Port {
 };
 
 // "float32[?, 224, 224, 3]".
-std::string describe_type(const Port& port);
+std::string describe_type(const ArraySpec& spec);
 
 // What one entry of a model takes and gives.
 struct Signature {
@@ -27,7 +27,7 @@ struct Signature {
   static Signature of(const Entry& entry, const Graph& graph);
 
   // A name may have ":0" after it. Of an unknown one, the first gives null and the second fails.
-  const Port* find_input(std::string_view input_name) const;
+  const ArraySpec* find_input(std::string_view input_name) const;
   size_t input_index(std::string_view input_name) const;
   // The input for a feed without a name: the only one, or the only one that must be fed.
   size_t only_input() const;
@@ -39,11 +39,11 @@ struct Signature {
   void check_feeds(std::vector<Tensor>& feeds) const;
 
   std::string name;
-  std::vector<Port> inputs;
-  std::vector<Port> outputs;
+  std::vector<ArraySpec> inputs;
+  std::vector<ArraySpec> outputs;
 };
 
 // `feed` in the type of `input`; fails if more is lost than by rounding a float.
-Tensor convert_feed(const Tensor& feed, const Port& input);
+Tensor convert_feed(const Tensor& feed, const ArraySpec& input);
 
 }  // namespace thaw::core

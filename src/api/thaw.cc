@@ -49,11 +49,11 @@ std::vector<core::Tensor> to_core(const Feeds& feeds, const core::Signature& sig
   return tensors;
 }
 
-std::vector<TensorSpec> to_public(const std::vector<core::Port>& ports) {
+std::vector<TensorSpec> to_public(const std::vector<core::ArraySpec>& described) {
   std::vector<TensorSpec> specs;
-  for (const core::Port& port : ports) {
-    specs.push_back({port.name, to_public(port.dtype)});
-    if (port.shape.has_rank()) specs.back().shape = to_public(port.shape);
+  for (const core::ArraySpec& spec : described) {
+    specs.push_back({spec.name, to_public(spec.dtype)});
+    if (spec.shape.has_rank()) specs.back().shape = to_public(spec.shape);
   }
   return specs;
 }

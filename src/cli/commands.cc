@@ -79,8 +79,8 @@ PictureOptions picture_options(const Arguments& arguments) {
 }
 
 // Those of several pictures are named "PICTURE/OUTPUT".
-NamedTensors arrays_to_save(const Results& results, bool is_one_run) {
-  NamedTensors arrays;
+NamedArrays arrays_to_save(const Results& results, bool is_one_run) {
+  NamedArrays arrays;
   for (const Result& result : results.results) {
     const std::string prefix = is_one_run ? "" : result.file + "/";
     for (const auto& [name, tensor] : result.outputs) arrays.push_back({prefix + name, tensor});

@@ -51,7 +51,7 @@ void check_can_save(const std::string& path) {
   const AtomicFile trial(path);
 }
 
-void save(const std::string& path, const NamedTensors& arrays) {
+void save(const std::string& path, const NamedArrays& arrays) {
   for (const auto& [name, tensor] : arrays) {
     if (loses_trailing_nuls(tensor)) {
       notify(fmt::format(

@@ -19,6 +19,6 @@ void notify(std::string_view message);
 void check_can_save(const std::string& path);
 
 // A signal such as Ctrl-C's still ends the process, but leaves no part of the file behind.
-void save(const std::string& path, const NamedTensors& arrays);
+void save(const std::string& path, const NamedArrays& arrays);
 
 }  // namespace thaw::core

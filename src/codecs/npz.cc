@@ -102,11 +102,11 @@ bool is_npz(std::string_view bytes) {
   return bytes.substr(kNameOffset, length).ends_with(kEnding);
 }
 
-NamedTensors decode_npz(std::string_view bytes) {
+NamedArrays decode_npz(std::string_view bytes) {
   require(is_npz(bytes), "it is not an archive in numpy's .npz format");
   const Source source = memory_source(bytes);
   const Archive archive = open_archive(source, ZIP_RDONLY);
-  NamedTensors arrays;
+  NamedArrays arrays;
   for (zip_int64_t i = 0; i < zip_get_num_entries(archive.get(), 0); ++i) {
     zip_stat_t status;
     if (zip_stat_index(archive.get(), i, 0, &status) != 0) fail_damaged(zip_strerror(archive.get()));
@@ -119,7 +119,7 @@ NamedTensors decode_npz(std::string_view bytes) {
   return arrays;
 }
 
-void write_npz(const NamedTensors& arrays, AtomicFile& file) {
+void write_npz(const NamedArrays& arrays, AtomicFile& file) {
   if (arrays.empty()) return file.write(kEmptyArchive);  // libzip would write nothing
   const Source packed = memory_source({});
   std::vector<EncodedNpy> encoded;

@@ -9,19 +9,19 @@
 
 namespace thaw::core {
 
-struct NamedTensor {
+struct NamedArray {
   std::string name;
   Tensor tensor;
 };
-using NamedTensors = std::vector<NamedTensor>;
+using NamedArrays = std::vector<NamedArray>;
 
 // By the first bytes: a zip archive that is empty or starts with a .npy file.
 bool is_npz(std::string_view bytes);
 
 // The arrays of what numpy's savez or savez_compressed wrote, in the archive's order.
-NamedTensors decode_npz(std::string_view bytes);
+NamedArrays decode_npz(std::string_view bytes);
 
 // Uncompressed and in order; the same arrays give the same bytes. The caller commits the file.
-void write_npz(const NamedTensors& arrays, AtomicFile& file);
+void write_npz(const NamedArrays& arrays, AtomicFile& file);
 
 }  // namespace thaw::core

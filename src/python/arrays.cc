@@ -46,7 +46,7 @@ nb::dlpack::dtype to_dlpack(DType dtype) {
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * element_size(dtype)), 1};
 }
 
-Tensor read_strings(nb::handle value, const Port& input) {
+Tensor read_strings(nb::handle value, const ArraySpec& input) {
   const nb::object shape_and_items = helper("flatten_strings")(value, to_python(quote(input.name)));
   Shape shape;
   for (const nb::handle dim : shape_and_items[0]) shape.push_back(nb::cast<int64_t>(dim));
@@ -100,7 +100,7 @@ Tensor FeedReader::borrow(nb::handle value) {
   return Tensor::view(*dtype, Shape(std::span<const int64_t>(buffer.shape, buffer.ndim)), buffer.buf);
 }
 
-Tensor FeedReader::read(nb::handle value, const Port& input) {
+Tensor FeedReader::read(nb::handle value, const ArraySpec& input) {
   if (input.dtype == DType::string) return read_strings(value, input);
   Tensor feed = borrow(value);
   if (!feed) {

@@ -24,7 +24,7 @@ class FeedReader {
   FeedReader(const FeedReader&) = delete;
   FeedReader& operator=(const FeedReader&) = delete;
 
-  Tensor read(nb::handle value, const Port& input);
+  Tensor read(nb::handle value, const ArraySpec& input);
 
  private:
   // An empty Tensor unless `value` is an aligned row-major array of numbers.

@@ -90,13 +90,13 @@ void load(Engine* engine, const nb::bytes& path, const nb::list& inputs, const n
   run_interruptibly([&](const auto& should_stop) { new (engine) Engine(model_path, options, should_stop); });
 }
 
-nb::list describe_ports(const std::vector<Port>& ports) {
+nb::list describe_specs(const std::vector<ArraySpec>& specs) {
   nb::list described;
-  for (const Port& port : ports) {
+  for (const ArraySpec& spec : specs) {
     nb::list dims;
-    for (const int64_t dim : port.shape) dims.append(dim);
-    described.append(nb::make_tuple(to_python(port.name), to_python(to_string(port.dtype)),
-                                    port.shape.has_rank() ? nb::object(dims) : nb::none()));
+    for (const int64_t dim : spec.shape) dims.append(dim);
+    described.append(nb::make_tuple(to_python(spec.name), to_python(to_string(spec.dtype)),
+                                    spec.shape.has_rank() ? nb::object(dims) : nb::none()));
   }
   return described;
 }
@@ -148,8 +148,8 @@ void define(nb::module_& module) {
   nb::class_<Engine>(module, "Engine")
       .def("__init__", load)
       .def("signatures", signature_names)
-      .def("inputs", [](const Engine& engine) { return describe_ports(engine.signature().inputs); })
-      .def("outputs", [](const Engine& engine) { return describe_ports(engine.signature().outputs); })
+      .def("inputs", [](const Engine& engine) { return describe_specs(engine.signature().inputs); })
+      .def("outputs", [](const Engine& engine) { return describe_specs(engine.signature().outputs); })
       .def("run", run, nb::arg().none(), nb::arg().none(), nb::arg().none());
 }
 

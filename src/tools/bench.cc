@@ -37,7 +37,7 @@ std::vector<double> repeat(double seconds, size_t fewest, FunctionRef<void()> wo
 }
 
 // Floats from 0 to 1 and pixels from 0 to 255. Other integers are 0, which any table of indices has.
-Tensor generate(const Port& input) {
+Tensor generate(const ArraySpec& input) {
   Shape shape = input.shape;
   if (shape.rank() > 0 && shape[0] == kUnknown) shape.set(0, 1);
   require(input.dtype != DType::string, "the input {} takes strings, which cannot be made up; give a feed",
@@ -119,7 +119,7 @@ Benchmark benchmark(const std::string& path, const EngineOptions& engine_options
 
 std::string to_string(const Benchmark& benchmark) {
   Table table("<<");
-  for (const Port& input : benchmark.inputs)
+  for (const ArraySpec& input : benchmark.inputs)
     table.add({"input", printable(input.name) + ": " + describe_type(input)});
   table.add({"device", fmt::format("cpu, {}, {} thread{}", benchmark.instruction_set, benchmark.threads,
                                    benchmark.threads == 1 ? "" : "s")});

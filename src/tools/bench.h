@@ -16,7 +16,7 @@ struct BenchOptions {
 
 // Times are in seconds.
 struct Benchmark {
-  std::vector<Port> inputs;  // as they were fed
+  std::vector<ArraySpec> inputs;  // as they were fed
   std::string instruction_set;
   int threads = 0;
   double load = 0;

@@ -61,7 +61,7 @@ bool starts_with_json_object(std::string_view bytes) {
 }
 
 // The strings lie along the first axis that may have their number, and every other axis is 1.
-Tensor as_strings(const Strings& strings, const Port& input, int rank_if_unknown) {
+Tensor as_strings(const Strings& strings, const ArraySpec& input, int rank_if_unknown) {
   Ints dims(input.shape.has_rank() ? input.shape.rank() : rank_if_unknown, 1);
   const int64_t count = std::ssize(strings);
   if (count > 1) {
@@ -74,11 +74,11 @@ Tensor as_strings(const Strings& strings, const Port& input, int rank_if_unknown
   return Tensor::of(Shape(dims), strings);
 }
 
-Tensor as_string(std::string_view bytes, const Port& input) {
+Tensor as_string(std::string_view bytes, const ArraySpec& input) {
   return as_strings({std::string(bytes)}, input, 0);
 }
 
-Tensor read_picture(const std::string& path, const Port& input,
+Tensor read_picture(const std::string& path, const ArraySpec& input,
                     const std::optional<PicturePreparer>& preparer) {
   const auto file = MappedFile::open(path);
   if (!preparer) return as_string(file->bytes(), input);
@@ -137,20 +137,20 @@ void Feeds::add_file(const std::string& path, const File& file, std::optional<si
           bytes.empty() ? "empty" : "not in numpy's format");
 
   const size_t index = choose_input(input);
-  const Port& port = signature_.inputs[index];
-  require(port.dtype == DType::string,
-          "the input {} takes {}, and this file is not an .npz, an .npy, a JPEG or a PNG", quote(port.name),
-          describe_type(port));
+  const ArraySpec& spec = signature_.inputs[index];
+  require(spec.dtype == DType::string,
+          "the input {} takes {}, and this file is not an .npz, an .npy, a JPEG or a PNG", quote(spec.name),
+          describe_type(spec));
   const bool is_examples =
       has_ending(path, {".jsonl", ".ndjson"}) ||
       (starts_with_json_object(bytes) && !example_feature_types(engine_.graph(signature_)).empty());
-  set(index, is_examples ? read_examples(bytes, port) : as_string(bytes, port));
+  set(index, is_examples ? read_examples(bytes, spec) : as_string(bytes, spec));
 }
 
-void Feeds::add_arrays(const NamedTensors& arrays, std::optional<size_t> input) {
+void Feeds::add_arrays(const NamedArrays& arrays, std::optional<size_t> input) {
   if (arrays.size() == 1 && (input || !signature_.find_input(arrays[0].name))) {
     // With several inputs to choose from, a wrong name is the likelier mistake.
-    const bool is_ambiguous = std::ranges::count(signature_.inputs, false, &Port::has_fallback) > 1;
+    const bool is_ambiguous = std::ranges::count(signature_.inputs, false, &ArraySpec::has_fallback) > 1;
     return set(!input && is_ambiguous ? signature_.input_index(arrays[0].name) : choose_input(input),
                arrays[0].tensor);
   }
@@ -161,14 +161,14 @@ void Feeds::add_arrays(const NamedTensors& arrays, std::optional<size_t> input) 
 }
 
 void Feeds::add_pictures(const Strings& paths, size_t input) {
-  const Port& port = signature_.inputs[input];
+  const ArraySpec& spec = signature_.inputs[input];
   if (pictures_.empty()) {
-    require(!fixed_[input], "the input {} is fed twice", quote(port.name));
+    require(!fixed_[input], "the input {} is fed twice", quote(spec.name));
     picture_input_ = input;
-    preparer_ = preparer_for(port);
+    preparer_ = preparer_for(spec);
   } else if (input != picture_input_) {
     require(paths.size() == 1, "only the first input that is fed pictures can take a folder of them");
-    return set(input, read_picture(paths[0], port, preparer_for(port)));
+    return set(input, read_picture(paths[0], spec, preparer_for(spec)));
   }
   pictures_.insert(pictures_.end(), paths.begin(), paths.end());
 }
@@ -188,7 +188,7 @@ size_t Feeds::choose_input(std::optional<size_t> named) const {
   }
 }
 
-std::optional<PicturePreparer> Feeds::preparer_for(const Port& input) {
+std::optional<PicturePreparer> Feeds::preparer_for(const ArraySpec& input) {
   if (input.dtype == DType::string) return std::nullopt;
   const PicturePreparer preparer =
       with_context([&] { return "input " + quote(input.name); },
@@ -198,7 +198,7 @@ std::optional<PicturePreparer> Feeds::preparer_for(const Port& input) {
   return preparer;
 }
 
-Tensor Feeds::read_examples(std::string_view jsonl, const Port& input) const {
+Tensor Feeds::read_examples(std::string_view jsonl, const ArraySpec& input) const {
   const std::map<std::string, DType> types = example_feature_types(engine_.graph(signature_));
   require(!types.empty(), "the model parses no tf.Examples; feed its strings as an .npy or .npz file");
   const EncodedExamples examples = encode_examples(jsonl, types);

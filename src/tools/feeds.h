@@ -36,13 +36,13 @@ class Feeds {
 
   void add(const std::string& path, std::optional<size_t> input);
   void add_file(const std::string& path, const File& file, std::optional<size_t> input);
-  void add_arrays(const NamedTensors& arrays, std::optional<size_t> input);
+  void add_arrays(const NamedArrays& arrays, std::optional<size_t> input);
   void add_pictures(const Strings& paths, size_t input);
   void set(size_t input, Tensor tensor);
 
   size_t choose_input(std::optional<size_t> named) const;
-  std::optional<PicturePreparer> preparer_for(const Port& input);
-  Tensor read_examples(std::string_view jsonl, const Port& input) const;
+  std::optional<PicturePreparer> preparer_for(const ArraySpec& input);
+  Tensor read_examples(std::string_view jsonl, const ArraySpec& input) const;
 
   const Engine& engine_;
   const Signature& signature_;

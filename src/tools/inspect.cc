@@ -30,12 +30,12 @@ std::string wrapped(const Strings& items, std::string_view indent) {
   return line.empty() ? text : text + line + "\n";
 }
 
-std::string show_ports(std::string_view title, const std::vector<Port>& ports, bool are_typed) {
-  if (ports.empty()) return fmt::format("\n{}: none\n", title);
+std::string show_specs(std::string_view title, const std::vector<ArraySpec>& specs, bool are_typed) {
+  if (specs.empty()) return fmt::format("\n{}: none\n", title);
   Table table("<<<");
-  for (const Port& port : ports) {
+  for (const ArraySpec& spec : specs) {
     table.add(
-        {printable(port.name), are_typed ? describe_type(port) : "", port.has_fallback() ? "optional" : ""});
+        {printable(spec.name), are_typed ? describe_type(spec) : "", spec.has_fallback() ? "optional" : ""});
   }
   return fmt::format("\n{}\n{}", title, table.text("  "));
 }
@@ -91,8 +91,8 @@ Inspection inspect(const std::string& path, const EngineOptions& options) {
 
 std::string to_string(const Inspection& inspection) {
   const ImportReport& report = inspection.report;
-  std::string text = show_overview(inspection) + show_ports("inputs", inspection.signature.inputs, true) +
-                     show_ports("outputs", inspection.signature.outputs, report.unsupported.empty()) +
+  std::string text = show_overview(inspection) + show_specs("inputs", inspection.signature.inputs, true) +
+                     show_specs("outputs", inspection.signature.outputs, report.unsupported.empty()) +
                      show_operations(inspection);
   if (!report.repairs.empty()) text += "\nrepairs and choices\n";
   for (const std::string& repair : report.repairs) text += fmt::format("  {}\n", repair);

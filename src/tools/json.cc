@@ -92,14 +92,14 @@ Json dimensions(const Shape& shape) {
   return list_of(shape, [](int64_t dim) { return dim == kUnknown ? Json() : Json(dim); });
 }
 
-Json port(const Port& described) {
+Json spec(const ArraySpec& described) {
   return {{"name", described.name},
           {"dtype", to_string(described.dtype)},
           {"shape", dimensions(described.shape)}};
 }
 
-Json output(const NamedTensor& named) {
-  Json object = port({named.name, named.tensor.dtype(), named.tensor.shape()});
+Json output(const NamedArray& named) {
+  Json object = spec({named.name, named.tensor.dtype(), named.tensor.shape()});
   int64_t next = 0;
   // An empty tensor may have any number of empty rows.
   object["values"] = named.tensor.size() == 0 ? Json::array() : nested(widened(named.tensor), 0, next);
@@ -149,13 +149,13 @@ std::string to_json(const Results& results) {
 std::string to_json(const Inspection& inspection) {
   const ImportReport& report = inspection.report;
   const Signature& signature = inspection.signature;
-  const auto input = [](const Port& described) {
-    Json object = port(described);
+  const auto input = [](const ArraySpec& described) {
+    Json object = spec(described);
     object["optional"] = described.has_fallback();
     return object;
   };
-  const auto typed_if_known = [&](const Port& described) {
-    Json object = port(described);
+  const auto typed_if_known = [&](const ArraySpec& described) {
+    Json object = spec(described);
     if (!report.unsupported.empty()) object["dtype"] = object["shape"] = nullptr;
     return object;
   };
@@ -177,7 +177,7 @@ std::string to_json(const Inspection& inspection) {
 }
 
 std::string to_json(const Benchmark& benchmark) {
-  Json document = {{"inputs", list_of(benchmark.inputs, port)},
+  Json document = {{"inputs", list_of(benchmark.inputs, spec)},
                    {"instruction_set", benchmark.instruction_set},
                    {"threads", benchmark.threads},
                    {"load_ms", 1e3 * benchmark.load},

@@ -26,7 +26,7 @@ class Classifier {
 
   bool was_asked_for() const { return labels_ || options_.threshold; }
 
-  std::optional<Classification> operator()(const NamedTensors& outputs) {
+  std::optional<Classification> operator()(const NamedArrays& outputs) {
     std::optional<Classification> classes = classify(outputs, options_.threshold.value_or(-INFINITY));
     if (!classes && was_asked_for() && !std::exchange(has_warned_, true)) {
       notify_(
@@ -50,10 +50,10 @@ class Classifier {
   bool has_warned_ = false;
 };
 
-NamedTensors run_named(const Engine& engine, std::vector<Tensor> feeds) {
+NamedArrays run_named(const Engine& engine, std::vector<Tensor> feeds) {
   SessionState fresh;  // so that one picture has no bearing on the next
   std::vector<Tensor> tensors = engine.run(engine.signature(), std::move(feeds), {.session = &fresh});
-  NamedTensors outputs;
+  NamedArrays outputs;
   for (size_t i = 0; i < tensors.size(); ++i) {
     outputs.push_back({engine.signature().outputs[i].name, std::move(tensors[i])});
   }
@@ -93,7 +93,7 @@ std::string show_statistics(const Tensor& tensor) {
                      numbers < tensor.size() ? fmt::format(", {} NaN", tensor.size() - numbers) : "");
 }
 
-std::string show_output(const NamedTensor& output, std::string_view indent) {
+std::string show_output(const NamedArray& output, std::string_view indent) {
   const Tensor& tensor = output.tensor;
   std::string text = fmt::format("{}{}: {}", indent, printable(output.name), tensor);
   Strings elements;
@@ -154,7 +154,7 @@ Results run_feeds(const Engine& engine, const Feeds& feeds, const ResultOptions&
 std::string to_string(const Result& result) {
   const bool is_of_picture = !result.file.empty();
   std::string text = is_of_picture ? printable(result.file) + "\n" : "";
-  for (const NamedTensor& output : result.outputs) {
+  for (const NamedArray& output : result.outputs) {
     const bool has_classes = result.classes && result.classes->output == output.name;
     if (!has_classes || !is_of_picture) text += show_output(output, is_of_picture ? "  " : "");
     if (has_classes) text += show_classes(*result.classes);

@@ -18,7 +18,7 @@ struct ResultOptions {
 // Of one run.
 struct Result {
   std::string file;  // the picture, if there was one
-  NamedTensors outputs;
+  NamedArrays outputs;
   std::optional<Classification> classes;
 };
 

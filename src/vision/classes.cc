@@ -38,8 +38,8 @@ std::vector<ScoredClass> best_classes(std::span<const float> scores, float thres
 
 }  // namespace
 
-std::optional<Classification> classify(const NamedTensors& outputs, float threshold) {
-  if (!std::ranges::all_of(outputs, is_vector, &NamedTensor::tensor)) return std::nullopt;
+std::optional<Classification> classify(const NamedArrays& outputs, float threshold) {
+  if (!std::ranges::all_of(outputs, is_vector, &NamedArray::tensor)) return std::nullopt;
   std::optional<Classification> found;
   for (const auto& [name, tensor] : outputs) {
     if (!is_float(tensor.dtype()) || tensor.size() < 2) continue;

@@ -23,6 +23,6 @@ struct Classification {
 
 // The best five classes of one example that reach `threshold`, if the outputs are those of a classifier: all
 // of them vectors. Of several, the first with probabilities is used.
-std::optional<Classification> classify(const NamedTensors& outputs, float threshold);
+std::optional<Classification> classify(const NamedArrays& outputs, float threshold);
 
 }  // namespace thaw::core

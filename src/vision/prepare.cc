@@ -59,7 +59,7 @@ PicturePreparer::PicturePreparer(const PictureOptions& options, DType dtype, con
 
 Tensor PicturePreparer::prepare(const Tensor& picture) const {
   const int channels = layout_.channels;
-  const Placement placement = resize_.place({picture.dim(0), picture.dim(1)});
+  const PicturePlacement placement = resize_.place({picture.dim(0), picture.dim(1)});
   const Tensor resized = resample_picture(channels == 1 ? to_grey(picture) : picture, placement);
   const int64_t height = placement.rows.size;
   const int64_t width = placement.columns.size;

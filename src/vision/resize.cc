@@ -76,7 +76,7 @@ void ResizeRule::parse_sides(std::string_view text) {
           "--resize takes stretch, crop, letterbox, none or MIN:MAX such as 800:1333, not {}", quote(text));
 }
 
-Placement ResizeRule::place_unchecked(PictureSize picture) const {
+PicturePlacement ResizeRule::place_unchecked(PictureSize picture) const {
   const auto [height, width] = picture;
   if (mode_ == Mode::none) return {fitted(height, height, height), fitted(width, width, width)};
   if (mode_ == Mode::sides) {
@@ -99,8 +99,8 @@ Placement ResizeRule::place_unchecked(PictureSize picture) const {
           fitted(width, scaled_length(width, scale), wanted_.width)};
 }
 
-Placement ResizeRule::place(PictureSize picture) const {
-  const Placement placement = place_unchecked(picture);
+PicturePlacement ResizeRule::place(PictureSize picture) const {
+  const PicturePlacement placement = place_unchecked(picture);
   const PictureSize size{placement.rows.size, placement.columns.size};
   require(compatible(size.height, wanted_.height) && compatible(size.width, wanted_.width),
           "the model takes {} pixels, and this --resize gives {}; use stretch, crop or letterbox",
@@ -118,7 +118,7 @@ std::string ResizeRule::describe() const {
   return (wanted_.height == kUnknown || wanted_.width == kUnknown ? "scaled to " : "stretched to ") + size;
 }
 
-Tensor resample_picture(const Tensor& picture, const Placement& placement) {
+Tensor resample_picture(const Tensor& picture, const PicturePlacement& placement) {
   const int64_t channels = picture.dim(2);
   Tensor result =
       allocate_picture(DType::float32, placement.rows.covered, placement.columns.covered, channels);

@@ -20,7 +20,7 @@ struct AxisPlacement {
   int64_t cut = 0;      // the scaled pixels that are cropped from the start
 };
 
-struct Placement {
+struct PicturePlacement {
   AxisPlacement rows;
   AxisPlacement columns;
 };
@@ -31,7 +31,7 @@ class ResizeRule {
   // `text` is the value of --resize, or empty for the default. Either side of `wanted` may be open.
   ResizeRule(std::string_view text, PictureSize wanted);
 
-  Placement place(PictureSize picture) const;
+  PicturePlacement place(PictureSize picture) const;
   // "stretched to 224x224".
   std::string describe() const;
 
@@ -39,7 +39,7 @@ class ResizeRule {
   enum class Mode { stretch, crop, letterbox, none, sides };
 
   void parse_sides(std::string_view text);
-  Placement place_unchecked(PictureSize picture) const;
+  PicturePlacement place_unchecked(PictureSize picture) const;
 
   Mode mode_ = Mode::sides;
   PictureSize wanted_;
@@ -49,6 +49,6 @@ class ResizeRule {
 
 // The covered part of the input as float32, from uint8 [height, width, channels]. The interpolation is that
 // of OpenCV's INTER_LINEAR: pixel centres at halves, and no smoothing before shrinking.
-Tensor resample_picture(const Tensor& picture, const Placement& placement);
+Tensor resample_picture(const Tensor& picture, const PicturePlacement& placement);
 
 }  // namespace thaw::core

@@ -53,12 +53,12 @@ class Model:
     @property
     def inputs(self) -> list[TensorSpec]:
         """The inputs of the default signature."""
-        return [_spec(*port) for port in self._engine.inputs()]
+        return [_spec(*spec) for spec in self._engine.inputs()]
 
     @property
     def outputs(self) -> list[TensorSpec]:
         """The outputs of the default signature."""
-        return [_spec(*port) for port in self._engine.outputs()]
+        return [_spec(*spec) for spec in self._engine.outputs()]
 
     @property
     def signatures(self) -> list[str]:

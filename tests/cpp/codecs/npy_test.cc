@@ -24,7 +24,7 @@ std::string npy_file(const std::string& type, const std::string& shape, const st
   return npy_file("{'descr': '" + type + "', 'fortran_order': False, 'shape': " + shape + "}", body);
 }
 
-std::string npz_file(const NamedTensors& arrays) {
+std::string npz_file(const NamedArrays& arrays) {
   const std::string path = testing::TempDir() + "thaw_npz_" + std::to_string(getpid());
   AtomicFile file(path);
   write_npz(arrays, file);
@@ -66,13 +66,13 @@ TEST(Npy, NamesWhatIsWrong) {
 }
 
 TEST(Npz, KeepsNamesOrderAndValues) {
-  const NamedTensors arrays{{"z/last:1", Tensor::of<float>({1, 2}, {0.5, -1})},
-                            {"empty", Tensor::zeros(DType::int64, {0, 3})},
-                            {"text", Tensor::of<std::string>({2}, {"", "abc"})},
-                            {"\u00E9", Tensor::scalar(true)}};
+  const NamedArrays arrays{{"z/last:1", Tensor::of<float>({1, 2}, {0.5, -1})},
+                           {"empty", Tensor::zeros(DType::int64, {0, 3})},
+                           {"text", Tensor::of<std::string>({2}, {"", "abc"})},
+                           {"\u00E9", Tensor::scalar(true)}};
   const std::string file = npz_file(arrays);
   ASSERT_TRUE(is_npz(file));
-  const NamedTensors read = decode_npz(file);
+  const NamedArrays read = decode_npz(file);
   ASSERT_EQ(read.size(), arrays.size());
   for (size_t i = 0; i < read.size(); ++i) {
     EXPECT_EQ(read[i].name, arrays[i].name);
@@ -95,7 +95,7 @@ TEST(Npz, DamageIsAnErrorOrHarmless) {
     std::string damaged = whole;
     damaged[position] ^= static_cast<char>(1 << random() % 8);
     try {
-      for (const NamedTensor& array : decode_npz(damaged))
+      for (const NamedArray& array : decode_npz(damaged))
         EXPECT_TRUE(identical(array.tensor, values)) << position;
     } catch (const Error& error) {
       EXPECT_EQ(error.fault(), Fault::bad_input) << error.what();

@@ -1,0 +1,20 @@
+import re
+from collections import defaultdict
+from pathlib import Path
+
+SOURCES = Path(__file__).parents[2] / "src"
+DECLARATION = re.compile(
+    r"^(?:namespace ([\w:]+) \{|(?:struct|class|enum class) (\w+)(?: final)? (?:\{|: ))", re.MULTILINE
+)
+
+
+def test_no_two_headers_define_a_type_of_one_name():
+    """Such a program links, and then copies one type with the other's code."""
+    headers = defaultdict(list)
+    for header in SOURCES.rglob("*.h"):
+        found = DECLARATION.findall(header.read_text())
+        outermost = next((namespace for namespace, _ in found if namespace), "")
+        for name in {name for _, name in found if name}:
+            headers[f"{outermost}::{name}"].append(header.name)
+    assert "thaw::core::Tensor" in headers
+    assert {name: files for name, files in headers.items() if len(files) > 1} == {}
