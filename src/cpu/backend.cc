@@ -2,6 +2,7 @@
 
 #include "cpu/choosers.h"
 #include "cpu/kernels/simd/api.h"
+#include "ops/bottleneck.h"
 #include "ops/conv.h"
 #include "ops/elementwise.h"
 #include "ops/fused.h"
@@ -15,13 +16,16 @@ namespace {
 
 bool has_float_work(const KernelSite& site) {
   const auto is_empty = [](const Tensor* input) { return input->size() == 0; };
-  return !site.inputs.empty() && site[0].dtype() == DType::float32 && std::ranges::none_of(site.inputs, is_empty) &&
-         site.outputs.size() == 1 && site.outputs[0].dtype == DType::float32 && site.outputs[0].shape.size() > 0;
+  return !site.inputs.empty() && site[0].dtype() == DType::float32 &&
+         std::ranges::none_of(site.inputs, is_empty) && site.outputs.size() == 1 &&
+         site.outputs[0].dtype == DType::float32 && site.outputs[0].shape.size() > 0;
 }
 
 class CpuBackend : public Backend {
  public:
-  Rules rules() const override { return fusion_rules(); }
+  std::vector<Rules> phases() const override {
+    return {fusion_rules(), {{"fuse_bottleneck", &op::fused_conv, cpu::fuse_bottleneck}}};
+  }
 
   Kernel choose_kernel(const KernelSite& site) const override {
     if (!has_float_work(site)) return {};
@@ -30,6 +34,7 @@ class CpuBackend : public Backend {
     if (op == &op::conv) return cpu::choose_conv(site, workshop_);
     if (op == &op::conv_transpose) return cpu::choose_conv_transpose(site, workshop_);
     if (op == &op::matmul) return cpu::choose_matmul(site, workshop_);
+    if (op == &op::fused_bottleneck) return cpu::choose_bottleneck(site, workshop_);
     if (op == &op::pool) return cpu::choose_pool(site);
     if (op == &op::unary) return cpu::choose_unary(site);
     if (op == &op::binary) return cpu::choose_binary(site);

@@ -4,8 +4,8 @@
 #include "cpu/weight_cache.h"
 #include "runtime/backend.h"
 
-// Each chooses the kernel for a float32 node whose inputs and outputs are not empty. An empty Kernel leaves the
-// node to its reference kernel.
+// Each chooses the kernel for a float32 node whose inputs and outputs are not empty. An empty Kernel leaves
+// the node to its reference kernel.
 
 namespace thaw::core::cpu {
 
@@ -19,6 +19,9 @@ struct Workshop {
 Kernel choose_conv(const KernelSite& site, Workshop& workshop);
 Kernel choose_conv_transpose(const KernelSite& site, Workshop& workshop);
 Kernel choose_matmul(const KernelSite& site, Workshop& workshop);
+
+Replacement fuse_bottleneck(Node& node, Builder& builder);  // the rule that makes the node
+Kernel choose_bottleneck(const KernelSite& site, Workshop& workshop);
 
 Kernel choose_pool(const KernelSite& site);
 Kernel choose_unary(const KernelSite& site);

@@ -3,37 +3,20 @@
 #include "cpu/kernels/channelwise.h"
 #include "cpu/kernels/conv.h"
 #include "cpu/kernels/winograd.h"
-#include "ops/window.h"
+#include "cpu/window_geometry.h"
 
 namespace thaw::core::cpu {
 namespace {
 
-Geometry geometry_of(const Attrs& attrs, const Shape& input, std::span<const int64_t> size) {
-  const Window window = Window::of(attrs);
-  Geometry g{.batch = input[0], .in_channels = input[-1], .out_channels = input[-1]};
-  for (int i = 0; i < window.rank(); ++i) {
-    const WindowAxis axis = window.resolve(i, input[i + 1], size[i]);
-    g.axes[g.axes.size() - window.rank() + i] = {axis.input,  axis.output,   axis.size,
-                                                 axis.stride, axis.dilation, axis.before};
-  }
-  return g;
-}
-
-Geometry conv_geometry(const Attrs& attrs, const Shape& input, const Shape& filter) {
-  Geometry g = geometry_of(attrs, input, filter.dims());
-  g.out_channels = filter[-1];
-  g.groups = input[-1] / filter[-2];
-  return g;
-}
-
 // `pack(weights, scale)` gives what `run(input, packed, epilogue, output)` reads.
 template <typename Pack, typename Run>
-Kernel conv_kernel(const KernelSite& site, Workshop& workshop, std::string_view name, const Ints& layout, Pack pack,
-                   Run run) {
+Kernel conv_kernel(const KernelSite& site, Workshop& workshop, std::string_view name, const Ints& layout,
+                   Pack pack, Run run) {
   return {name, [=, operands = FusedOperands(site),
                  constant = constant_weights(site, workshop, name, layout, pack)](KernelCall& k) {
             const Packed fresh = constant ? Packed() : pack(k[1].data<float>(), operands.scale(k));
-            run(k[0].data<float>(), constant ? *constant : fresh, operands.epilogue(k), k.output().data<float>());
+            run(k[0].data<float>(), constant ? *constant : fresh, operands.epilogue(k),
+                k.output().data<float>());
           }};
 }
 
@@ -43,8 +26,10 @@ Kernel choose_conv(const KernelSite& site, Workshop& workshop) {
   const Geometry g = conv_geometry(site.node.attrs(), site[0].shape(), site[1].shape());
   if (g.groups == g.in_channels && g.groups == g.out_channels) {
     return conv_kernel(
-        site, workshop, "depthwise", {},
-        [g](const float* filter, const float* scale) { return Packed{pack_depthwise_filter(g, filter, scale)}; },
+        site, workshop, "depthwise", {g.groups},
+        [g](const float* filter, const float* scale) {
+          return Packed{pack_depthwise_filter(g, filter, scale)};
+        },
         [g](const float* x, const Packed& filter, const Epilogue& epilogue, float* y) {
           depthwise_conv(g, x, filter[0], epilogue, y);
         });
@@ -52,7 +37,9 @@ Kernel choose_conv(const KernelSite& site, Workshop& workshop) {
   if (const int tile = choose_winograd_tile(g)) {
     return conv_kernel(
         site, workshop, tile == 2 ? "winograd 2x2" : "winograd 4x4", {},
-        [g, tile](const float* filter, const float* scale) { return Packed{pack_winograd_filter(g, tile, filter, scale)}; },
+        [g, tile](const float* filter, const float* scale) {
+          return Packed{pack_winograd_filter(g, tile, filter, scale)};
+        },
         [g, tile](const float* x, const Packed& filter, const Epilogue& epilogue, float* y) {
           winograd_conv(g, tile, x, filter[0], epilogue, y);
         });
@@ -79,7 +66,7 @@ Kernel choose_conv_transpose(const KernelSite& site, Workshop& workshop) {
 
 Kernel choose_pool(const KernelSite& site) {
   const Attrs& attrs = site.node.attrs();
-  const Geometry g = geometry_of(attrs, site[0].shape(), attrs.ints("size"));
+  const Geometry g = window_geometry(attrs, site[0].shape(), attrs.ints("size"));
   const auto pool = attrs.text("function") == "max" ? max_pool : average_pool;
   return {"pool", [g, pool](KernelCall& k) { pool(g, k[0].data<float>(), k.output().data<float>()); }};
 }

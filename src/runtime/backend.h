@@ -29,8 +29,9 @@ struct KernelSite {
 class Backend {
  public:
   virtual ~Backend() = default;
-  // Fuses the portable graph into the nodes that its kernels run best.
-  virtual Rules rules() const = 0;
+  // Fuses the portable graph into the nodes that its kernels run best. Each phase runs to its end before the
+  // next.
+  virtual std::vector<Rules> phases() const = 0;
   virtual Kernel choose_kernel(const KernelSite& site) const = 0;
 };
 

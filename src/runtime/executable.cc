@@ -29,10 +29,8 @@ struct Variant {
 };
 
 void optimise(Graph& graph, const Backend& backend) {
-  Rules rules = portable_rules();
-  rewrite(graph, rules);
-  std::ranges::copy(backend.rules(), std::back_inserter(rules));
-  rewrite(graph, rules);
+  rewrite(graph, portable_rules());
+  for (const Rules& phase : backend.phases()) rewrite(graph, phase);
 }
 
 // Little follows from the number of strings, as what is parsed from them has shapes of its own.

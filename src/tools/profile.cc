@@ -1,6 +1,7 @@
 #include "tools/profile.h"
 
 #include "base/text.h"
+#include "ops/bottleneck.h"
 #include "ops/fused.h"
 #include "tools/table.h"
 
@@ -9,20 +10,27 @@ namespace {
 
 constexpr size_t kOperandsShown = 2;
 
+double product_flops(int64_t a, int64_t b) { return 2 * static_cast<double>(a) * static_cast<double>(b); }
+double conv_flops(const Shape& pixels, const Tensor& filter) {
+  return product_flops(pixels.slice(0, -1).size(), filter.size());
+}
+
 // The multiplications and additions of the plain algorithm, whichever the kernel uses.
 double count_flops(const Node& node, std::span<Tensor* const> inputs, std::span<Tensor* const> outputs) {
+  if (node.is(op::fused_bottleneck)) {
+    const std::vector<Shape> shapes =
+        Bottleneck::shapes(node.attrs(), [&](int i) { return inputs[i]->shape(); });
+    double flops = 0;
+    for (int i = 0; i < Bottleneck::kStages; ++i)
+      flops += conv_flops(shapes[i + 1], *inputs[Bottleneck::filter(i)]);
+    return flops;
+  }
   const Fusion* fusion = Fusion::of(node.op());
-  if (fusion == nullptr || outputs[0]->size() == 0) return 0;
+  if (fusion == nullptr) return 0;
   const Tensor& x = *inputs[0];
-  const Tensor& weights = *inputs[1];
-  if (x.size() == 0) return 0;
-  const auto product = [](int64_t a, int64_t b) {
-    return 2 * static_cast<double>(a) * static_cast<double>(b);
-  };
-  if (fusion->fused == &op::fused_conv)
-    return product(outputs[0]->size() / outputs[0]->dim(-1), weights.size());
-  if (fusion->fused == &op::fused_conv_transpose) return product(x.size() / x.dim(-1), weights.size());
-  return product(outputs[0]->size(), x.dim(node.attrs().get_or("transpose_a", false) ? -2 : -1));
+  if (fusion->fused == &op::fused_conv) return conv_flops(outputs[0]->shape(), *inputs[1]);
+  if (fusion->fused == &op::fused_conv_transpose) return conv_flops(x.shape(), *inputs[1]);
+  return product_flops(outputs[0]->size(), x.dim(node.attrs().flag("transpose_a") ? -2 : -1));
 }
 
 std::vector<Shape> shapes_of(std::span<Tensor* const> tensors) {

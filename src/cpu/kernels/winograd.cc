@@ -5,6 +5,7 @@
 #include "base/parallel.h"
 #include "base/shape.h"
 #include "cpu/kernels/gemm.h"
+#include "cpu/kernels/scratch.h"
 #include "cpu/kernels/simd/api.h"
 
 namespace thaw::core::cpu {
@@ -29,8 +30,8 @@ int64_t count_patches(const Geometry& g, int tile) {
 // In cycles of one core; `tile` 0 is the direct convolution. It ignores the number of threads, so that the
 // answers do not depend on it.
 double estimate_cost(const Geometry& g, int tile) {
-  constexpr double kWeightsPerCycle = 1;      // from memory, where a large model's weights are
-  constexpr double kCyclesPerTransform = 3;   // of one vector at one position
+  constexpr double kWeightsPerCycle = 1;     // from memory, where a large model's weights are
+  constexpr double kCyclesPerTransform = 3;  // of one vector at one position
   const int64_t lanes = simd::target().lanes;
   const auto in_vectors = static_cast<double>(ceil_div(g.in_channels, lanes));
   const auto out_vectors = static_cast<double>(ceil_div(g.out_channels, lanes));
@@ -39,25 +40,18 @@ double estimate_cost(const Geometry& g, int tile) {
   const double weight_vectors = positions * static_cast<double>(g.in_channels) * out_vectors;
   const double multiplying = rows * weight_vectors / 2;
   const double fetching = weight_vectors * static_cast<double>(lanes) / kWeightsPerCycle;
-  const double transforming = tile ? rows * positions * (in_vectors + 2 * out_vectors) * kCyclesPerTransform : 0;
+  const double transforming =
+      tile ? rows * positions * (in_vectors + 2 * out_vectors) * kCyclesPerTransform : 0;
   // Fetching overlaps with multiplying, but more weights also cost memory and time to load.
   return std::max(multiplying, fetching) + fetching / 4 + transforming;
 }
 
-float* thread_scratch(int64_t floats) {
-  thread_local std::shared_ptr<void> memory;
-  thread_local int64_t capacity = 0;
-  if (floats > capacity) {
-    memory = allocate_bytes(floats * sizeof(float));
-    capacity = floats;
-  }
-  return static_cast<float*>(memory.get());
-}
-
 // The `size` by `size` pixels from (y, x) on, in images of that height and width.
-simd::Patch locate(int64_t image, int64_t y, int64_t x, int size, int64_t height, int64_t width, int64_t channels) {
+simd::Patch locate(int64_t image, int64_t y, int64_t x, int size, int64_t height, int64_t width,
+                   int64_t channels) {
   const auto within = [&](int64_t index) { return static_cast<int8_t>(std::clamp<int64_t>(index, 0, size)); };
-  return {((image * height + y) * width + x) * channels, within(-y), within(height - y), within(-x), within(width - x)};
+  return {((image * height + y) * width + x) * channels, within(-y), within(height - y), within(-x),
+          within(width - x)};
 }
 
 class Block {
@@ -71,18 +65,22 @@ class Block {
       const int64_t row = (first_patch + i) / across;
       const int64_t x = (first_patch + i) % across * tile;
       const int64_t y = row % down * tile;
-      inputs_[i] = locate(row / down, y - height.before, x - width.before, tile + 2, height.input, width.input, g.in_channels);
+      inputs_[i] = locate(row / down, y - height.before, x - width.before, tile + 2, height.input,
+                          width.input, g.in_channels);
       outputs_[i] = locate(row / down, y, x, tile, height.output, width.output, g.out_channels);
     }
   }
 
   void run(const float* input, const PackedMatrices& filter, int64_t first_panel, int64_t end_panel,
            const Epilogue& epilogue, float* output) const {
-    const int64_t panel_step = std::max<int64_t>(1, kMostColumns / filter.padded_width(filter.panel_count() - 1));
-    const simd::PatchTransform in = transform(inputs_.data(), g_.axes[2].input, g_.in_channels, g_.in_channels);
+    const int64_t panel_step =
+        std::max<int64_t>(1, kMostColumns / filter.padded_width(filter.panel_count() - 1));
+    const simd::PatchTransform in =
+        transform(inputs_.data(), g_.axes[2].input, g_.in_channels, g_.in_channels);
     const int64_t most_columns = std::min(g_.out_channels, kMostColumns);
     const int64_t in_floats = filter.count() * in.position_step;
-    float* transformed = thread_scratch(in_floats + filter.count() * transform(nullptr, 0, 0, most_columns).position_step);
+    float* transformed =
+        thread_scratch(in_floats + filter.count() * transform(nullptr, 0, 0, most_columns).position_step);
     float* products = transformed + in_floats;
     simd::winograd_input(in, input, transformed);
 
@@ -90,7 +88,8 @@ class Block {
       const int64_t end = std::min(panel + panel_step, end_panel);
       const int64_t column = filter.first_column(panel);
       const int64_t columns = std::min(filter.first_column(end), filter.columns()) - column;
-      const simd::PatchTransform out = transform(outputs_.data(), g_.axes[2].output, g_.out_channels, columns);
+      const simd::PatchTransform out =
+          transform(outputs_.data(), g_.axes[2].output, g_.out_channels, columns);
       multiply_positions(in, transformed, filter, panel, end, out, products);
       simd::winograd_output(out, products, output + column,
                             {epilogue.bias ? epilogue.bias + column : nullptr,
@@ -99,22 +98,28 @@ class Block {
   }
 
  private:
-  simd::PatchTransform transform(const simd::Patch* patches, int64_t width, int64_t pixel_step, int64_t channels) const {
+  simd::PatchTransform transform(const simd::Patch* patches, int64_t width, int64_t pixel_step,
+                                 int64_t channels) const {
     const int64_t patch_step = round_up(channels, simd::target().lanes);
     const int64_t position_step = round_up(count_ * patch_step, 2 * kPositionSkew) + kPositionSkew;
     return {tile_, patches, count_, width * pixel_step, pixel_step, channels, patch_step, position_step};
   }
 
-  void multiply_positions(const simd::PatchTransform& in, const float* transformed, const PackedMatrices& filter,
-                          int64_t first_panel, int64_t end_panel, const simd::PatchTransform& out, float* products) const {
+  void multiply_positions(const simd::PatchTransform& in, const float* transformed,
+                          const PackedMatrices& filter, int64_t first_panel, int64_t end_panel,
+                          const simd::PatchTransform& out, float* products) const {
     std::array<int64_t, kMostPatches> a_rows;
     std::array<int64_t, kMostPatches> c_rows;
     for (int64_t i = 0; i < count_; ++i) {
       a_rows[i] = i * in.patch_step;
       c_rows[i] = i * out.patch_step;
     }
-    simd::PanelProduct pass{.rows = count_, .a_rows = a_rows.data(), .segments = kOneSegment.data(), .segment_count = 1,
-                            .segment_depth = filter.depth(), .c_rows = c_rows.data()};
+    simd::PanelProduct pass{.rows = count_,
+                            .a_rows = a_rows.data(),
+                            .segments = kOneSegment.data(),
+                            .segment_count = 1,
+                            .segment_depth = filter.depth(),
+                            .c_rows = c_rows.data()};
     for (int64_t position = 0; position < filter.count(); ++position) {
       pass.a = transformed + position * in.position_step;
       pass.c = products + position * out.position_step;
@@ -141,7 +146,9 @@ class Block {
 }  // namespace
 
 bool suits_winograd(const Geometry& g) {
-  const auto is_dense = [](const Axis& axis) { return axis.size == 3 && axis.stride == 1 && axis.dilation == 1; };
+  const auto is_dense = [](const Axis& axis) {
+    return axis.size == 3 && axis.stride == 1 && axis.dilation == 1;
+  };
   const Axis& depth = g.axes[0];
   return g.groups == 1 && depth.size == 1 && depth.input == 1 && depth.output == 1 && depth.before == 0 &&
          is_dense(g.axes[1]) && is_dense(g.axes[2]);
@@ -154,13 +161,15 @@ int choose_winograd_tile(const Geometry& geometry) {
 
 PackedMatrices pack_winograd_filter(const Geometry& g, int tile, const float* filter, const float* scale) {
   PackedMatrices packed(positions_of(tile), g.in_channels, g.out_channels);
-  parallel_ranges(packed.panel_count(), packed.count() * packed.depth() * 16, [&](int64_t begin, int64_t end) {
-    for (int64_t panel = begin; panel < end; ++panel) {
-      const int64_t column = packed.first_column(panel);
-      simd::winograd_filter(tile, filter + column, g.in_channels * g.out_channels, g.out_channels, g.in_channels,
-                            packed.width(panel), scale ? scale + column : nullptr, packed.panel(0, panel), packed.matrix_size());
-    }
-  });
+  parallel_ranges(
+      packed.panel_count(), packed.count() * packed.depth() * 16, [&](int64_t begin, int64_t end) {
+        for (int64_t panel = begin; panel < end; ++panel) {
+          const int64_t column = packed.first_column(panel);
+          simd::winograd_filter(tile, filter + column, g.in_channels * g.out_channels, g.out_channels,
+                                g.in_channels, packed.width(panel), scale ? scale + column : nullptr,
+                                packed.panel(0, panel), packed.matrix_size());
+        }
+      });
   return packed;
 }
 
@@ -170,18 +179,21 @@ void winograd_conv(const Geometry& g, int tile, const float* input, const Packed
   const int64_t threads = parallel_threads();
   const bool weights_stay_cached = filter.count() * filter.matrix_size() <= kCachedWeights;
   const int64_t least = weights_stay_cached ? 2 * simd::kTileRows : kPatchesToHideMemory;
-  const int64_t fitting = kBlockFloats / (filter.count() * (g.in_channels + std::min(g.out_channels, kMostColumns)));
+  const int64_t fitting =
+      kBlockFloats / (filter.count() * (g.in_channels + std::min(g.out_channels, kMostColumns)));
   const int64_t most = std::clamp(fitting / simd::kTileRows * simd::kTileRows, least * 3 / 2, kMostPatches);
   int64_t blocks = ceil_div(patches, most);
   if (patches / round_up(blocks, threads) >= least * 2 / 3) blocks = round_up(blocks, threads);
   // Too few patches to go round: the threads share out the output channels, and each transforms the input.
-  const int64_t splits = blocks % threads == 0 ? 1 : std::min(filter.panel_count(), threads / std::gcd(blocks, threads));
+  const int64_t splits =
+      blocks % threads == 0 ? 1 : std::min(filter.panel_count(), threads / std::gcd(blocks, threads));
   parallel_for(blocks * splits, [&](int64_t task) {
     const int64_t block = task / splits;
     const int64_t split = task % splits;
     const int64_t first = patches * block / blocks;
     Block(g, tile, first, patches * (block + 1) / blocks - first)
-        .run(input, filter, filter.panel_count() * split / splits, filter.panel_count() * (split + 1) / splits, epilogue, output);
+        .run(input, filter, filter.panel_count() * split / splits,
+             filter.panel_count() * (split + 1) / splits, epilogue, output);
   });
 }
 

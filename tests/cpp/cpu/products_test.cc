@@ -31,12 +31,15 @@ class Products : public EveryTarget {
         sweep.window.pads_after[axis] = random_.between(0, size - 1);
       }
       sweep.taps.push_back(size);
-      sweep.pixels.push_back((size - 1) * sweep.window.dilations[axis] + random_.between(1, 40 / (rank * rank)));
+      sweep.pixels.push_back((size - 1) * sweep.window.dilations[axis] +
+                             random_.between(1, 40 / (rank * rank)));
     }
     return sweep;
   }
 
-  Val weights(Builder& b, const Shape& shape) { return random_.between(0, 4) ? constant(b, shape) : input(b, shape); }
+  Val weights(Builder& b, const Shape& shape) {
+    return random_.between(0, 4) ? constant(b, shape) : input(b, shape);
+  }
 
   Val with_epilogue(Val y) {
     Builder& b = y.builder();
@@ -54,7 +57,8 @@ TEST_F(Products, Convolution) {
       const int64_t groups = random_.pick({1, 1, 1, 2, 3});
       const int64_t depth = random_.between(1, 12);
       const Val x = input(b, s.pixels + Shape{depth * groups});
-      return with_epilogue(conv(x, weights(b, s.taps + Shape{depth, random_.between(2, 70) * groups}), s.window));
+      return with_epilogue(
+          conv(x, weights(b, s.taps + Shape{depth, random_.between(2, 70) * groups}), s.window));
     });
   }
   EXPECT_TRUE(kernels_.contains("direct"));
@@ -80,7 +84,8 @@ TEST_F(Products, Winograd) {
       const bool is_wide = i % 8 == 0;
       const int64_t depth = random_.between(24, 70);
       const int64_t side = is_wide ? 10 : 22;
-      const Val x = input(b, {random_.between(1, 2), random_.between(3, side), random_.between(3, side), depth});
+      const Val x =
+          input(b, {random_.between(1, 2), random_.between(3, side), random_.between(3, side), depth});
       const int64_t columns = is_wide ? random_.between(250, 330) : random_.between(17, 70);
       return with_epilogue(conv(x, weights(b, {3, 3, depth, columns}), window));
     });
@@ -94,10 +99,34 @@ TEST_F(Products, Depthwise) {
     check([&](Builder& b) {
       const Sweep s = random_sweep(3);
       const int64_t channels = random_.between(1, 100);
-      return with_epilogue(conv(input(b, s.pixels + Shape{channels}), weights(b, s.taps + Shape{1, channels}), s.window));
+      return with_epilogue(
+          conv(input(b, s.pixels + Shape{channels}), weights(b, s.taps + Shape{1, channels}), s.window));
     });
   }
   EXPECT_EQ(kernels_, Kernels{"depthwise"});
+}
+
+TEST_F(Products, Bottleneck) {
+  for (int i = 0; i < 16; ++i) {
+    kernels_.clear();
+    check([&](Builder& b) {
+      const auto stage = [&](Val x, const Shape& filter, int64_t stride, int64_t dilation) {
+        const Window window{{stride, stride}, {dilation, dilation}, true, {0, 0}, {0, 0}};
+        return conv(x, constant(b, filter), window) + constant(b, {filter[-1]});
+      };
+      const int64_t wide = random_.between(50, 70);
+      const int64_t taps = random_.pick({1, 3, 5});
+      const int64_t stride = random_.between(1, 2);
+      const Val x = input(b, {random_.between(1, 2), random_.between(75, 90), 36, 3});
+      const Val expanded =
+          relu6(i % 4 ? stage(x, {1, 1, 3, wide}, 1, 1) : stage(x, {3, 3, 3, 4 * wide}, 2, 1));
+      const int64_t channels = expanded.shape()[-1];
+      const Val mixed =
+          relu(stage(expanded, {taps, taps, 1, channels}, stride, stride == 1 ? random_.between(1, 3) : 1));
+      return with_epilogue(stage(mixed, {1, 1, channels, random_.between(2, 20)}, 1, 1));
+    });
+    EXPECT_EQ(kernels_, Kernels{"bottleneck"});
+  }
 }
 
 TEST_F(Products, Transposed) {
@@ -135,8 +164,10 @@ TEST_F(Products, Matrices) {
       const int64_t columns = random_.between(1, i % 10 == 2 ? 1200 : 80);
       const bool flips_a = random_.flip();
       const bool flips_b = random_.flip();
-      const Val left = input(b, random_.pick<Shape>({{}, {}, {3}, {2, 1}}) + (flips_a ? Shape{depth, rows} : Shape{rows, depth}));
-      const Val right = weights(b, random_.pick<Shape>({{}, {}, {1}, {3}}) + (flips_b ? Shape{columns, depth} : Shape{depth, columns}));
+      const Val left = input(b, random_.pick<Shape>({{}, {}, {3}, {2, 1}}) +
+                                    (flips_a ? Shape{depth, rows} : Shape{rows, depth}));
+      const Val right = weights(b, random_.pick<Shape>({{}, {}, {1}, {3}}) +
+                                       (flips_b ? Shape{columns, depth} : Shape{depth, columns}));
       return with_epilogue(matmul(left, right, flips_a, flips_b));
     });
   }
@@ -152,7 +183,9 @@ TEST_F(Products, SharedWeightsKeepTheirOwnScales) {
 }
 
 TEST_F(Products, ReluKeepsNaN) {
-  check([&](Builder& b) { return relu(matmul(input(b, Tensor::of<float>({2, 1}, {NAN, 1})), constant(b, {1, 20}))); });
+  check([&](Builder& b) {
+    return relu(matmul(input(b, Tensor::of<float>({2, 1}, {NAN, 1})), constant(b, {1, 20})));
+  });
 }
 
 }  // namespace

@@ -6,8 +6,8 @@
 
 namespace thaw::core {
 
-// Rewrites the graph with all the rules, expects the same results as before, and returns it. Without inputs it
-// is fed random floats, with 3 for each open dimension.
+// Rewrites the graph with all the rules, expects the same results as before, and returns it. Without inputs
+// it is fed random floats, with 3 for each open dimension.
 inline std::unique_ptr<Graph> rewritten(FunctionRef<Vals(Builder&)> body, std::vector<Tensor> inputs = {}) {
   std::unique_ptr<Graph> graph = make_graph(body);
   Random random(1);
@@ -17,10 +17,8 @@ inline std::unique_ptr<Graph> rewritten(FunctionRef<Vals(Builder&)> body, std::v
     inputs.push_back(random.floats(shape, -4, 4));
   }
   const std::vector<Tensor> before = run_plainly(*graph, inputs);
-  Rules rules = portable_rules();
-  rewrite(*graph, rules);
-  std::ranges::copy(fusion_rules(), std::back_inserter(rules));
-  rewrite(*graph, rules);
+  rewrite(*graph, portable_rules());
+  rewrite(*graph, fusion_rules());
   const std::vector<Tensor> after = run_plainly(*graph, inputs);
   for (size_t i = 0; i < before.size(); ++i) EXPECT_TRUE(agree(after[i], before[i])) << to_string(*graph);
   return graph;

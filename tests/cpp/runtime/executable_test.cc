@@ -19,7 +19,7 @@ namespace {
 // Leaves every node to its reference kernel, and counts the questions.
 class CountingBackend : public Backend {
  public:
-  Rules rules() const override { return {}; }
+  std::vector<Rules> phases() const override { return {}; }
   Kernel choose_kernel(const KernelSite& /*site*/) const override {
     ++choices;
     return {};
