@@ -88,9 +88,9 @@ Val lower_cast(Call& c) {
   return cast(truncates ? truncate_mantissa(c[0], dtype) : c[0], dtype);
 }
 
+// Booleans are packed as they are, whatever the threshold.
 Val compare_and_bitpack(Call& c) {
-  const DType ordered = c[0].dtype() == DType::boolean ? DType::uint8 : c[0].dtype();
-  const Val bits = cast(greater(cast(c[0], ordered), cast(c[1], ordered)), DType::uint8);
+  const Val bits = cast(c[0].dtype() == DType::boolean ? c[0] : greater(c[0], c[1]), DType::uint8);
   const Val shape = shape_of(bits);
   const Val octets =
       concat({slice_axis(shape, 0, 0, -1), slice_axis(shape, 0, -1) / 8, c.builder.ints({8})}, 0);
@@ -99,9 +99,11 @@ Val compare_and_bitpack(Call& c) {
 }
 
 Val cross(Call& c) {
-  for (const Val x : {c[0], c[1]})
+  const auto next = [&](Val x) {
+    require(compatible(x.shape()[-1], 3), "a cross product needs vectors of 3 elements, not {}", x.shape());
     assert_that(equal(dim(x, -1), 3), "a cross product needs vectors of 3 elements");
-  const auto next = [&](Val x) { return gather(x, c.builder.ints({1, 2, 0}), -1); };
+    return gather(x, c.builder.ints({1, 2, 0}), -1);
+  };
   return next(c[0] * next(c[1]) - next(c[0]) * c[1]);
 }
 

@@ -21,21 +21,23 @@ struct Function {
   double (*compute)(const Arguments& x);
 };
 
+double inverse_normal(double p) { return p >= 0 && p <= 1 ? math::ndtri(p) : NAN; }
+
 // Near 0 the way through ndtri loses the digits that a Newton step brings back.
 double inverse_erf(double x) {
-  const double y = math::ndtri((x + 1) / 2) / std::numbers::sqrt2;
+  const double y = inverse_normal((x + 1) / 2) / std::numbers::sqrt2;
   return std::abs(x) < 0.5 ? y - (std::erf(y) - x) * std::exp(y * y) / (2 * std::numbers::inv_sqrtpi) : y;
 }
 
 constexpr Function kFunctions[] = {
     {"gammaln", 1, [](const Arguments& x) { return math::lgamma(x[0]); }},
-    {"digamma", 1, [](const Arguments& x) { return math::digamma(x[0]); }},
+    {"digamma", 1, [](const Arguments& x) { return x[0] == 0 ? -INFINITY : math::digamma(x[0]); }},
     {"polygamma", 2, [](const Arguments& x) { return math::polygamma(x[0], x[1]); }},
     {"zeta", 2, [](const Arguments& x) { return math::zeta(x[0], x[1]); }},
     {"gammainc", 2, [](const Arguments& x) { return math::igamma(x[0], x[1]); }},
     {"gammaincc", 2, [](const Arguments& x) { return math::igammac(x[0], x[1]); }},
     {"betainc", 3, [](const Arguments& x) { return math::betainc(x[0], x[1], x[2]); }},
-    {"ndtri", 1, [](const Arguments& x) { return math::ndtri(x[0]); }},
+    {"ndtri", 1, [](const Arguments& x) { return inverse_normal(x[0]); }},
     {"erfinv", 1, [](const Arguments& x) { return inverse_erf(x[0]); }},
     {"i0", 1, [](const Arguments& x) { return math::bessel_i0(x[0]); }},
     {"i0e", 1, [](const Arguments& x) { return math::bessel_i0e(x[0]); }},

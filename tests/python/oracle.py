@@ -127,6 +127,7 @@ class Case:
         self.tolerance = None
         self.kept_outputs = None
         self.needs_rank = False
+        self.new_name = None
 
     def _with(self, **changes):
         changed = copy.copy(self)
@@ -156,6 +157,10 @@ class Case:
         """Takes the answers from another function of the same inputs, where TensorFlow has no CPU kernel."""
         return self._with(oracle=function)
 
+    def renamed(self, op):
+        """Gives Thaw the node as an `op`, which TensorFlow no longer has. The answers come from `like`."""
+        return self._with(new_name=op)
+
     def channels_first(self, *images, **attrs):
         """This channels-last case, run as NCHW or NCDHW with itself as the oracle.
 
@@ -184,7 +189,7 @@ class Case:
     def ops(self):
         """The TensorFlow ops that the case gives to Thaw."""
         if isinstance(self.op, str):
-            return {self.op}
+            return {self.new_name or self.op}
         graph_def = _Graph(self, self._apply).definition
         bodies = [graph_def.node, *(function.node_def for function in graph_def.library.function)]
         return {node.op for body in bodies for node in body}
@@ -203,7 +208,7 @@ class Case:
         return tf.nest.flatten(op_def_library.apply_op(self.op, **arguments, **defaults | self.attrs))
 
     def __str__(self):
-        name = self.op if isinstance(self.op, str) else self.op.__name__.strip("<>")
+        name = self.new_name or self.op if isinstance(self.op, str) else self.op.__name__.strip("<>")
         inputs = [str(x) for x in tf.nest.flatten(self.inputs)]
         attrs = [f"{key}={getattr(value, 'name', value)!s:.20}" for key, value in self.attrs.items()]
         return f"{name}({','.join(inputs + attrs)})".replace(" ", "")
@@ -246,6 +251,9 @@ class _Graph:
             kept = case.kept_outputs or range(len(results))
             self.outputs = [tf.identity(results[i], f"output{i}").op.name for i in kept]
         self.definition = self.graph.as_graph_def()
+        for node in self.definition.node:
+            if case.new_name and node.op == case.op:
+                node.op = case.new_name
         self.feed = {name: _plain(value.array) for name, value in self.fed.items() if not value.is_constant}
 
     def run_tensorflow(self):

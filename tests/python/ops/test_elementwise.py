@@ -26,6 +26,10 @@ def complexes(*shape, dtype=np.complex64):
     return floats(*shape, dtype=dtype)
 
 
+def pack_bits(bits):
+    return tf.numpy_function(lambda array: np.packbits(array, -1), [bits], tf.uint8)
+
+
 def broadcasting_cases():
     """Random pairs of shapes, with a 1 or nothing in place of some dimensions."""
     for _ in range(12):
@@ -130,9 +134,10 @@ COMPOSED = [
     Case("Cross", floats(2, 4, 3), floats(2, 4, 3)),
     Case("Cross", ints(3), ints(3)),
     Case("Cross", floats(4), floats(4)).fails("3 elements"),
-    Case("CompareAndBitpack", floats(2, 16), 0.25).like(
-        lambda x, limit: tf.numpy_function(lambda bits: np.packbits(bits, -1), [x > limit], tf.uint8)
-    ),
+    Case("Greater", floats(2, 16), 0.25)
+    .renamed("CompareAndBitpack")
+    .like(lambda x, limit: pack_bits(x > limit)),
+    Case("LogicalOr", bools(8), True).renamed("CompareAndBitpack").like(lambda x, _: pack_bits(x)),
 ]
 
 CASTS = [

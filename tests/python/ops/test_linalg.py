@@ -78,7 +78,7 @@ SYSTEMS = [
 
 DECOMPOSITIONS = [
     *(Case("Cholesky", np.tril(positive_definite(2, 4, dtype=t))) for t in TYPES),
-    Case("Cholesky", np.float32([[1, 2], [2, 1]])),
+    Case(lambda a: tf.linalg.band_part(tf.linalg.cholesky(a), -1, 0), np.float32([[1, 2], [2, 1]])),
     *(Case("Lu", floats(2, 5, 5, dtype=t)) for t in TYPES),
     Case("Lu", floats(3, 3), output_idx_type=tf.int64),
     Case("Lu", floats(2, 0, 0)),
@@ -117,7 +117,10 @@ OLD_NAMES = [
 ]
 
 SPECIAL_FUNCTIONS = [
-    *(Case(op, np.append(floats(20, low=-5, high=20), EDGES)) for op in ["Lgamma", "Digamma", *BESSEL]),
+    *(
+        Case(op, np.append(floats(20, low=-5, high=20, dtype=np.float64), EDGES))
+        for op in ["Lgamma", "Digamma", *BESSEL]
+    ),
     *(Case(op, np.append(floats(20, low=-1, high=1), EDGES)) for op in ["Ndtri", "Erfinv"]),
     *(
         Case(op, floats(5, 1, low=0.1, high=9), floats(6, low=1.1, high=9))

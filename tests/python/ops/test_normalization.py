@@ -7,7 +7,9 @@ VERSIONS = ["FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"]
 def batch_norm(op, x, wrap=const, **attrs):
     scale, offset, mean = floats(3, x.shape[-1])
     variance = floats(x.shape[-1], low=0.01)
-    return Case(op, x, *map(wrap, [scale, offset, mean, variance]), **attrs).outputs(0, 1, 2, 3, 4)
+    case = Case(op, x, *map(wrap, [scale, offset, mean, variance]), **attrs)
+    # TensorFlow leaves the reserve spaces uninitialised unless it trains on a batch.
+    return case.outputs(*range(5 if attrs.get("is_training", True) and x.size else 3))
 
 
 CASES = [

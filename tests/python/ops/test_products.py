@@ -76,8 +76,23 @@ CONTRACTIONS = [
     Case("Einsum", [floats(2, 3)], equation="aa->a").fails(),
     Case("Einsum", [floats(2, 3)], equation="abc->a").fails(),
     dot("XlaDot", floats(2, 3), floats(3, 4), "ab,bc->ac", ([1], [0])),
-    dot("XlaDotV2", floats(4, 2, 3, 5), floats(3, 6, 4, 2), "cabd,beca->ade", ([2, 0], [0, 2]), ([1], [3]), preferred_element_type=tf.float32),
-    dot("XlaDotV2", ints(2, 9, dtype=np.int8), ints(9, dtype=np.int8), "ab,b->a", ([1], [0]), preferred_element_type=tf.int32),
+    dot(
+        "XlaDotV2",
+        floats(4, 2, 3, 5),
+        floats(3, 6, 4, 2),
+        "cabd,beca->ade",
+        ([2, 0], [0, 2]),
+        ([1], [3]),
+        preferred_element_type=tf.float32,
+    ),
+    dot(
+        "XlaDotV2",
+        ints(2, 9, dtype=np.int8),
+        ints(9, dtype=np.int8),
+        "ab,b->a",
+        ([1], [0]),
+        preferred_element_type=tf.int32,
+    ),
     Case("XlaEinsum", floats(2, 3), floats(3, 4), equation="ab,bc->ac").like(tf.matmul),
 ]
 

@@ -12,7 +12,9 @@ RANGES = [(-3.1, 2.7), (0.0, 6.0), (0.5, 4.0), (-5.0, -1.0), (-16.0, 15.875)]
 
 def levels(dtype):
     plain = np.dtype(dtype.as_numpy_dtype)[0]
-    return ints(9, 3, dtype=plain, low=np.iinfo(plain).min, high=np.iinfo(plain).max).view(dtype.as_numpy_dtype)
+    return ints(9, 3, dtype=plain, low=np.iinfo(plain).min, high=np.iinfo(plain).max).view(
+        dtype.as_numpy_dtype
+    )
 
 
 FAKE = [
@@ -40,7 +42,8 @@ ROUND_TRIPS = [
     Case("QuantizeAndDequantizeV2", X, 1.0, -1.0, range_given=True).fails("above the maximum"),
     Case("QuantizeAndDequantizeV3", X.astype(np.float64), np.float64(-2), np.float64(3), np.int32(4)),
     Case("QuantizeAndDequantizeV3", X, -2.0, 3.0, np.int32(0)).fails("num_bits"),
-    Case("QuantizeAndDequantizeV4", X.T, LOW, HIGH, range_given=True, axis=0),
+    Case("QuantizeAndDequantizeV3", X.T, LOW, HIGH, 8, axis=0),
+    Case("QuantizeAndDequantizeV4", X, -2.0, 3.0, range_given=True),
 ]
 
 ENCODINGS = [
@@ -69,7 +72,7 @@ ENCODINGS = [
         for mode in MODES
     ),
     *(
-        Case("Dequantize", levels(tf.qint8), LOW, HIGH, mode=mode, axis=1, narrow_range=True)
+        Case(tf.quantization.dequantize, levels(tf.qint8), LOW, HIGH, mode=mode, axis=1, narrow_range=True)
         for mode in MODES[::2]
     ),
     Case("Dequantize", levels(tf.quint8), 2.0, 2.0, mode="MIN_FIRST"),
