@@ -153,15 +153,24 @@ bool is_graph(std::string_view bytes) {
   return false;
 }
 
+// Some versions of protobuf write the fields in any order.
+bool is_meta_graph(std::string_view bytes) {
+  for (Fields fields(bytes); fields.next() && fields.is_bytes;) {
+    if (fields.number == 2) return is_graph(fields.content);
+  }
+  return false;
+}
+
 std::optional<Format> recognise_binary(std::string_view bytes) {
   if (is_graph(bytes)) return Format::graph_def;
   Fields fields(bytes);
   if (!fields.next()) return std::nullopt;
   const bool has_version = fields.number == 1 && !fields.is_bytes;
   if (fields.number == 1 && !fields.next()) return std::nullopt;
-  if (fields.number == 2 && is_graph(fields.content)) return Format::meta_graph;
+  if (is_meta_graph(bytes)) return Format::meta_graph;
   // A SavedModel holds MetaGraphs, which start with a message, where ONNX has its producer's name.
-  if (fields.number == 2 && (fields.content.starts_with('\x0a') || fields.content.starts_with('\x12')))
+  if (fields.number == 2 && (fields.content.starts_with('\x0a') || fields.content.starts_with('\x12') ||
+                             is_meta_graph(fields.content)))
     return Format::saved_model;
   for (int i = 0; has_version && i < 8; ++i) {
     if (fields.number == 7 && fields.is_bytes) refuse_converted("an ONNX model");

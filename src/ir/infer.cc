@@ -57,6 +57,13 @@ std::optional<std::vector<Tensor>> try_evaluate(const Node& node) {
   return try_reference(node, std::move(inputs));
 }
 
+void evaluate_known_nodes(Graph& graph) {
+  for (const Node& node : graph.nodes()) {
+    const auto results = try_evaluate(node);
+    for (size_t i = 0; results && i < results->size(); ++i) node.output(i)->type = Type::of((*results)[i]);
+  }
+}
+
 void infer_types(Node& node) {
   if (node.op().infer_regions) return node.set_output_types(node.op().infer_regions(node));
   std::vector<const Type*> operands;

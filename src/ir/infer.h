@@ -16,5 +16,7 @@ void refresh_types(Graph& graph);
 // The results of a node that has no effects and whose inputs are all known; nothing for any other node, or if
 // it fails on them.
 std::optional<std::vector<Tensor>> try_evaluate(const Node& node);
+// Evaluates every such node outside the regions, whatever its size, and keeps the results in their types.
+void evaluate_known_nodes(Graph& graph);
 
 }  // namespace thaw::core

@@ -1,4 +1,6 @@
 // Reading and writing tensors at indices.
+#include "lower/indexing.h"
+
 #include "base/text.h"
 #include "lower/families.h"
 #include "ops/elementwise.h"
@@ -10,14 +12,6 @@
 
 namespace thaw::core {
 namespace {
-
-Skip bad_indices(const Call& c) {
-  const std::string policy = c.text("bad_indices_policy", "");
-  if (policy == "IGNORE") return Skip::out_of_range;
-  require(policy.empty() || policy == "DEFAULT" || policy == "ERROR", "{} is not a policy for bad indices",
-          quote(policy));
-  return Skip::none;
-}
 
 Vals gather_on_axis(Call& c) {
   return along_axis(op::gather, {c[0], c[1]}, c[2], {{"batch_dims", c.integer("batch_dims", 0)}});
@@ -57,6 +51,14 @@ constexpr Lowering kLowerings[] = {
 };
 
 }  // namespace
+
+Skip bad_indices(const Call& c) {
+  const std::string policy = c.text("bad_indices_policy", "");
+  if (policy == "IGNORE") return Skip::out_of_range;
+  require(policy.empty() || policy == "DEFAULT" || policy == "ERROR", "{} is not a policy for bad indices",
+          quote(policy));
+  return Skip::none;
+}
 
 Family indexing_lowerings() { return kLowerings; }
 

@@ -3,6 +3,7 @@
 #include "lower/variable.h"
 
 #include "lower/families.h"
+#include "lower/indexing.h"
 #include "ops/assertion.h"
 #include "ops/elementwise.h"
 #include "ops/scatter.h"
@@ -52,10 +53,6 @@ Vals assign(const Call& c, Val value) {
 
 Vals accumulate(const Call& c, Binary function) {
   return assign(c, binary(function, current(c, c[1].dtype()), c[1]));
-}
-
-Skip bad_indices(const Call& c) {
-  return c.text("bad_indices_policy", "") == "IGNORE" ? Skip::out_of_range : Skip::none;
 }
 
 Vals update_rows(const Call& c, Combine function) {

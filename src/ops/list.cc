@@ -220,8 +220,8 @@ void run_gather(KernelCall& k) {
   Ints indices = k.count() > 2 ? k[2].to_ints() : Ints(list.length());
   if (k.count() == 2) std::iota(indices.begin(), indices.end(), 0);
   const int64_t count = std::ssize(indices);
-  require(compatible(count, k.output_type().shape[0]), "the list has {} elements, and should have {}", count,
-          k.output_type().shape[0]);
+  const int64_t stated = k.count() > 2 ? count : k.attrs.integer("length");
+  require(compatible(count, stated), "the list has {} elements, and should have {}", count, stated);
   Shape shape = shape_in(k[1]);
   for (const int64_t index : indices) {
     list.require_index(index);
@@ -241,20 +241,18 @@ void infer_concat(Infer& in) {
   in.result(DType::int64, {kUnknown});
 }
 
-// The first dimension of each element. An unwritten one has the declared one, or that which all the written
-// ones have if only they tell the other dimensions, or else its entry in `fallbacks`.
-Ints concat_lengths(const List& list, bool is_row_declared, const Ints& fallbacks) {
-  Ints lengths;
+// The first dimension of each element. An unwritten one has its entry in `given`, or else the `usual` one, or
+// else that which all the written ones have.
+Ints concat_lengths(const List& list, const Ints& given, int64_t usual) {
   std::optional<Shape> common;
   for (const Tensor& slot : list.slots) {
-    lengths.push_back(slot ? slot.dim(0) : kUnknown);
     if (slot) common = widen(common.value_or(slot.shape()), slot.shape());
   }
-  const int64_t usual =
-      list.shape[0] == kUnknown && common && !is_row_declared ? (*common)[0] : list.shape[0];
+  if (usual == kUnknown && common) usual = (*common)[0];
+  Ints lengths = given;
+  lengths.resize(list.length(), usual);
   for (size_t i = 0; i < lengths.size(); ++i) {
-    if (lengths[i] == kUnknown) lengths[i] = usual;
-    if (lengths[i] == kUnknown && i < fallbacks.size()) lengths[i] = fallbacks[i];
+    if (list.slots[i]) lengths[i] = list.slots[i].dim(0);
     require(lengths[i] >= 0, "element {} of the list was not written, and its length is not known", i);
   }
   return lengths;
@@ -262,8 +260,9 @@ Ints concat_lengths(const List& list, bool is_row_declared, const Ints& fallback
 
 void run_concat(KernelCall& k) {
   const List& list = list_to_read(k);
-  Shape row = merge(shape_in(k[1]).slice(1), list.shape.slice(1));
-  const Ints lengths = concat_lengths(list, row.is_static(), k[2].to_ints());
+  const Shape declared = merge(shape_in(k[1]), list.shape);
+  const Ints lengths = concat_lengths(list, k[2].to_ints(), declared[0]);
+  Shape row = declared.slice(1);
   for (const Tensor& slot : list.slots) {
     if (slot) row = merge(row, slot.shape().slice(1));
   }

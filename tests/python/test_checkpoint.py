@@ -59,7 +59,13 @@ def weight_files(folder):
 
 def test_weights_in_every_form(saved):
     folder, answers = saved
-    for weights in [folder / "model", folder, folder / "checkpoint", folder / "model.meta", *weight_files(folder)]:
+    for weights in [
+        folder / "model",
+        folder,
+        folder / "checkpoint",
+        folder / "model.meta",
+        *weight_files(folder),
+    ]:
         check(folder / "bare.pb", answers, weights=weights)
 
 
@@ -114,7 +120,9 @@ def test_every_type(tmp_path, version):
     values += [floats(3, dtype=dtype) for dtype in (np.float16, np.float64, np.complex64, np.complex128)]
     values += [floats(3, dtype=bfloat16)] * (version == 2)
     # The booleans come first, and leave all that follow them unaligned.
-    answers = save(tmp_path, lambda _: {f"y{i}": v1.Variable(x, name=f"v{i:02}") for i, x in enumerate(values)}, version)
+    answers = save(
+        tmp_path, lambda _: {f"y{i}": v1.Variable(x, name=f"v{i:02}") for i, x in enumerate(values)}, version
+    )
     check(tmp_path / "model.meta", answers)
 
 
@@ -152,12 +160,27 @@ def test_unsaved_variable_takes_its_initialiser(tmp_path):
     check(tmp_path / "model.meta", answers)
 
 
+def test_unsaved_state_starts_as_its_reset_leaves_it(tmp_path):
+    def with_state(x):
+        state = v1.get_variable("state", [2, 5], use_resource=False)
+        state.assign(tf.ones([2, 5]))
+        y = dense(x)["y"]
+        return {"y": y, "total": state.assign(state + y)}
+
+    y = save(tmp_path, with_state, variables=lambda: v1.global_variables()[1:])["y"]
+    check(tmp_path / "model.meta", {"total": y + 1})
+    graph = v1.GraphDef.FromString((tmp_path / "bare.pb").read_bytes())
+    pruned = v1.GraphDef(node=[node for node in graph.node if node.name != "state/Assign"])
+    (tmp_path / "pruned.pb").write_bytes(pruned.SerializeToString())
+    check(tmp_path / "pruned.pb", {"total": y + 1}, weights=tmp_path)
+
+
 def test_unsaved_random_variables_are_listed(tmp_path):
     save(tmp_path / "a", dense)
     save(tmp_path / "b", partitioned)
-    with pytest.raises(thaw.InputError, match="lacks.*'bias', 'kernel'"):
+    with pytest.raises(thaw.InputError, match=r"lacks.*'bias', 'kernel'"):
         thaw.load(tmp_path / "a/model.meta", weights=tmp_path / "b")
-    with pytest.raises(thaw.InputError, match="--weights.*'bias', 'kernel'"):
+    with pytest.raises(thaw.InputError, match=r"--weights.*'bias', 'kernel'"):
         thaw.load(tmp_path / "a/bare.pb")
 
 
@@ -165,7 +188,7 @@ def test_initialisers_never_stand_in_for_a_whole_checkpoint(tmp_path):
     save(tmp_path, lambda x: {"y": x * v1.Variable(0.0, name="scale")})
     for path in weight_files(tmp_path):
         path.unlink()
-    with pytest.raises(thaw.InputError, match="--weights.*'scale'"):
+    with pytest.raises(thaw.InputError, match=r"--weights.*'scale'"):
         thaw.load(tmp_path / "model.meta")
 
 
@@ -184,5 +207,5 @@ def test_folder_with_several_checkpoints(tmp_path):
     (tmp_path / "checkpoint").write_bytes(b'model_checkpoint_path: "C:\\\\runs\\\\model"\r\n')
     check(tmp_path / "bare.pb", answers, weights=tmp_path)
     (tmp_path / "checkpoint").unlink()
-    with pytest.raises(thaw.InputError, match="several checkpoints.*model.*zzz"):
+    with pytest.raises(thaw.InputError, match=r"several checkpoints.*model.*zzz"):
         thaw.load(tmp_path / "bare.pb", weights=tmp_path)

@@ -90,7 +90,7 @@ def test_signatures_share_the_state_of_a_session(saved):
 
 def test_choosing_a_signature(saved):
     assert thaw.load(saved[0], signature="add").signatures == ["add"]
-    with pytest.raises(thaw.InputError, match="no signature 'ad'.*add, call_python, serving_default"):
+    with pytest.raises(thaw.InputError, match=r"no signature 'ad'.*add, call_python, serving_default"):
         thaw.load(saved[0], signature="ad")
     with pytest.raises(thaw.UnsupportedError, match="PyFunc"):
         thaw.load(saved[0], signature="call_python")
@@ -104,9 +104,38 @@ def test_no_default_signature(tmp_path):
     assert thaw.load(tmp_path, signature="predict").signatures == ["predict", "add"]
 
 
+def test_methods_stand_in_for_signatures(tmp_path):
+    offset = tf.constant(floats(3))
+
+    class Layer(Accumulator):
+        @tf.function
+        def __call__(self, pair, training):
+            return [pair["b"] @ self.kernel * (0.0 if training else 1.0), pair["a"] + self.total + offset]
+
+    module, pair = Layer(), {"b": X, "a": -X}
+    module(pair, training=True)
+    module(pair, training=False)
+    tf.saved_model.save(module, str(tmp_path), signatures={})
+    model = thaw.load(tmp_path)
+    assert model.signatures == ["serving_default", "add", "predict"]
+    assert_answers(model.run(X, "add"), module.add(X))
+    assert_answers(model.run(pair), {f"output_{i}": y for i, y in enumerate(module(pair, training=False))})
+
+
+def test_fields_in_any_order(saved, tmp_path):
+    file = copy(saved[0], tmp_path / "model") / "saved_model.pb"
+    meta = saved_model_pb2.SavedModel.FromString(file.read_bytes()).meta_graphs[0]
+    objects = type(meta)(object_graph_def=meta.object_graph_def).SerializeToString()
+    meta.ClearField("object_graph_def")
+    body = objects + meta.SerializeToString()
+    length = bytes(len(body) >> shift & 0x7F | 0x80 for shift in (0, 7, 14)) + bytes([len(body) >> 21])
+    file.write_bytes(b"\x08\x01\x12" + length + body)
+    assert_answers(thaw.load(file).run(X), saved[1])
+
+
 def test_lost_variables(saved, tmp_path):
     shutil.copy(saved[0] / "saved_model.pb", tmp_path)
-    with pytest.raises(thaw.InputError, match="weights.*not found"):
+    with pytest.raises(thaw.InputError, match=r"weights.*not found"):
         thaw.load(tmp_path)
     assert_answers(thaw.load(tmp_path, weights=saved[0]).run(X), saved[1])
 
@@ -114,7 +143,9 @@ def test_lost_variables(saved, tmp_path):
 def test_weights_are_mapped(tmp_path):
     module = tf.Module()
     module.table = tf.Variable(floats(8192, 512))
-    lookup = tf.function(lambda ids: tf.gather(module.table, ids), input_signature=[tf.TensorSpec([2], tf.int32)])
+    lookup = tf.function(
+        lambda ids: tf.gather(module.table, ids), input_signature=[tf.TensorSpec([2], tf.int32)]
+    )
     tf.saved_model.save(module, str(tmp_path), lookup)
     model = thaw.load(tmp_path)
     assert_same(model.run(np.int32([8191, 7]))["output_0"], module.table.numpy()[[8191, 7]])
@@ -129,7 +160,8 @@ def export_v1(folder, build, tag_sets=(["serve"],)):
     for tags in tag_sets:
         with tf.Graph().as_default(), v1.Session() as session:
             inputs, outputs = (
-                {key: v1.saved_model.build_tensor_info(tensor) for key, tensor in tensors.items()} for tensors in build(tags)
+                {key: v1.saved_model.build_tensor_info(tensor) for key, tensor in tensors.items()}
+                for tensors in build(tags)
             )
             session.run(v1.global_variables_initializer())
             arguments = {
@@ -152,7 +184,7 @@ def test_tags(tmp_path):
     export_v1(tmp_path, build, [["serve", "gpu"], ["serve"]])
     assert_same(thaw.load(tmp_path).run(X)["y"], X * 2 + 1)
     assert_same(thaw.load(tmp_path, tags=["gpu", "serve"]).run(X)["y"], X * 2 + 2)
-    with pytest.raises(thaw.InputError, match="'train'.*'serve,gpu', 'serve'"):
+    with pytest.raises(thaw.InputError, match=r"'train'.*'serve,gpu', 'serve'"):
         thaw.load(tmp_path, tags=["train"])
 
 
@@ -165,7 +197,13 @@ def test_sparse_and_ragged_signature_tensors(tmp_path):
     export_v1(tmp_path, build)
     indices, values, shape = np.int64([[0, 1]]), floats(1), np.int64([0, 1])
     results = thaw.load(tmp_path).run({"x/indices": indices, "x/values": values, "x/dense_shape": shape})
-    answers = {"rows/0": values, "rows/1": shape, "y/indices": indices, "y/values": -values, "y/dense_shape": shape}
+    answers = {
+        "rows/0": values,
+        "rows/1": shape,
+        "y/indices": indices,
+        "y/values": -values,
+        "y/dense_shape": shape,
+    }
     assert_answers(results, answers)
 
 
@@ -185,14 +223,18 @@ def test_init_op_runs_after_the_restore(tmp_path):
 
 def vocabulary_table(path):
     index = tf.lookup.TextFileIndex
-    reader = tf.lookup.TextFileInitializer(str(path), tf.string, index.WHOLE_LINE, tf.int64, index.LINE_NUMBER)
+    reader = tf.lookup.TextFileInitializer(
+        str(path), tf.string, index.WHOLE_LINE, tf.int64, index.LINE_NUMBER
+    )
     return tf.lookup.StaticHashTable(reader, -1)
 
 
 def export_table(folder, table):
     module = tf.Module()
     module.table = table
-    find = tf.function(lambda words: {"ids": table.lookup(words)}, input_signature=[tf.TensorSpec([None], tf.string)])
+    find = tf.function(
+        lambda words: {"ids": table.lookup(words)}, input_signature=[tf.TensorSpec([None], tf.string)]
+    )
     tf.saved_model.save(module, str(folder), find)
 
 
@@ -226,7 +268,7 @@ def test_asset_fills_a_table(with_asset, tmp_path):
 def test_assets_stay_inside_the_folder(with_asset, tmp_path):
     moved = copy(with_asset, tmp_path / "moved")
     outside = (moved / "assets/fruit.txt").rename(tmp_path / "abc")
-    with pytest.raises(thaw.InputError, match="'fruit.txt' is missing"):
+    with pytest.raises(thaw.InputError, match=r"'fruit.txt' is missing"):
         thaw.load(moved)
     (moved / "assets/fruit.txt").symlink_to(outside)
     with pytest.raises(thaw.InputError, match="out of the model's folder"):
@@ -240,7 +282,11 @@ def test_assets_stay_inside_the_folder(with_asset, tmp_path):
 @pytest.mark.parametrize("is_dense", [False, True])
 def test_mutable_table_is_restored(tmp_path, is_dense):
     tables = tf.lookup.experimental
-    table = tables.DenseHashTable(tf.string, tf.int64, -1, "", "-", 8) if is_dense else tables.MutableHashTable(tf.string, tf.int64, -1)
+    table = (
+        tables.DenseHashTable(tf.string, tf.int64, -1, "", "-", 8)
+        if is_dense
+        else tables.MutableHashTable(tf.string, tf.int64, -1)
+    )
     table.insert(WORDS[:2], np.int64([7, 8]))
     export_table(tmp_path, table)
     assert thaw.load(tmp_path).run(WORDS)["ids"].tolist() == [7, 8, -1]
@@ -252,8 +298,11 @@ def test_session_bundle(tmp_path):
         return bytes([number << 3 | 2, len(body)]) + body
 
     def generic(name, key, tensor):
-        return field(2, field(1, name), field(2, field(3, field(1, field(1, key), field(2, field(1, tensor))))))
+        return field(
+            2, field(1, name), field(2, field(3, field(1, field(1, key), field(2, field(1, tensor)))))
+        )
 
+    (tmp_path / "00000123").mkdir()
     with tf.Graph().as_default(), v1.Session() as session:
         tf.multiply(v1.placeholder(tf.float32, X.shape, "a"), v1.get_variable("scale", [3]), "b")
         session.run(v1.global_variables_initializer())

@@ -5,6 +5,7 @@
 #include "formats/tensorflow/input_types.h"
 #include "formats/tensorflow/op_kinds.h"
 #include "formats/tensorflow/translator.h"
+#include "formats/tensorflow/variables.h"
 #include "ir/infer.h"
 
 namespace thaw::core {
@@ -261,10 +262,7 @@ class EntryImporter {
     if (std::ranges::any_of(nodes, is_input)) return {};
     Graph scratch;
     const Value* value = try_out(scratch, port, {});
-    for (const Node& node : scratch.nodes()) {
-      const auto results = try_evaluate(node);
-      for (size_t i = 0; results && i < results->size(); ++i) node.output(i)->type = Type::of((*results)[i]);
-    }
+    evaluate_known_nodes(scratch);
     return value->type.known_value() ? value->type.value : Tensor{};
   }
 
@@ -318,6 +316,7 @@ class EntryImporter {
       }
     }
     builder.set_results(outputs);
+    place_reads(*entry.graph);
     settle_problems(*entry.graph, report.unsupported);
     count_ops(schedule.graph, report.op_counts);
     library_.count_ops(report.op_counts);

@@ -135,14 +135,16 @@ class Finder {
     calls_.push_back(std::move(body));
   }
 
-  // TensorFlow makes a variable's initialiser before any other assignment to it, and in its name scope, which
-  // tells it even after a tool has reordered the nodes.
+  // Only its name tells an initialiser from any other assignment; TensorFlow has always named it so.
   void note_initialiser(int node) {
     const Scope top{&main_, {}};
     Restores::Variable* variable = assigned_by(top, node);
     if (!variable) return;
-    const bool is_own = main_[node].name == fmt::format("{}/Assign", main_[variable->node].name);
-    if (is_own || !variable->initial) variable->initial = main_[node].inputs[1];
+    if (main_[node].name == fmt::format("{}/Assign", main_[variable->node].name)) {
+      variable->initial = main_[node].inputs[1];
+    } else {
+      variable->assigned.push_back(main_[node].inputs[1]);
+    }
   }
 
   const SourceModel& model_;

@@ -19,10 +19,13 @@ struct SavedTensor {
 // What a graph's own nodes say about where its variables and tables get their contents.
 struct Restores {
   struct Variable {
+    bool is_saved() const { return !saved.empty() || computed; }
+
     int node = -1;
     std::vector<SavedTensor> saved;  // the best first
     std::optional<Port> computed;    // what the saver assigns, if it works that out from saved tensors
     std::optional<Port> initial;     // what its initialiser assigns
+    std::vector<Port> assigned;      // what any other node does
   };
   struct Table {
     SavedTensor keys;

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "formats/tensorflow/message.h"
-#include "formats/tensorflow/signatures.h"
+#include "formats/tensorflow/object_graph.h"
 #include "formats/tensorflow/stored_graph.h"
 #include "saved_model.pb.h"
 
@@ -81,6 +81,18 @@ void set_defaults(Entry& entry, const StoredSignature& signature) {
   }
 }
 
+std::vector<StoredSignature> signatures_of(proto::MetaGraphDef& meta, const StoredGraph& stored,
+                                           ImportReport& report) {
+  std::vector<StoredSignature> all = read_signatures(meta);
+  if (!all.empty() || !meta.has_object_graph_def()) return all;
+  all = add_method_signatures(meta, stored.checkpoint ? &*stored.checkpoint : nullptr);
+  require(!all.empty(),
+          "it has no signatures, and no method that can stand in for one; save it again with "
+          "tf.saved_model.save(model, path, signatures=...)");
+  report.repairs.emplace_back("The model has no signatures, so its methods stand in for them.");
+  return all;
+}
+
 Module import_meta(const std::shared_ptr<proto::MetaGraphDef>& meta, StoredGraph& stored,
                    const ImportOptions& options, ImportReport& report) {
   stored.def = {meta, meta->mutable_graph_def()};
@@ -91,11 +103,8 @@ Module import_meta(const std::shared_ptr<proto::MetaGraphDef>& meta, StoredGraph
   stored.init_ops = init_ops_of(*meta);
   stored.assets = assets_of(*meta);
 
-  const std::vector<StoredSignature> all = read_signatures(*meta);
+  const std::vector<StoredSignature> all = signatures_of(*meta, stored, report);
   for (const StoredSignature& signature : all) report.signatures.push_back(signature.name);
-  require(!all.empty() || !meta->has_object_graph_def(),
-          "it was saved without signatures, so only Python can call it; save it again with "
-          "tf.saved_model.save(model, path, signatures=...)");
   const std::vector<StoredSignature> chosen = choose_signatures(all, options);
   for (const StoredSignature& signature : chosen)
     stored.entries.push_back({signature.name, signature.inputs, signature.outputs});

@@ -7,8 +7,6 @@
 namespace thaw::core {
 namespace {
 
-constexpr std::string_view kDefaultSignature = "serving_default";
-
 using NamedTensors = std::vector<NamedTensor>;
 
 void add_parts(const std::string& key, const proto::TensorInfo& info, NamedTensors& tensors) {

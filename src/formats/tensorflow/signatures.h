@@ -18,6 +18,7 @@ struct StoredSignature {
   std::map<std::string, Tensor> defaults;  // of inputs
 };
 
+inline constexpr std::string_view kDefaultSignature = "serving_default";
 // The signature that names a SavedModel's init op as its output.
 inline constexpr std::string_view kInitSignature = "__saved_model_init_op";
 

@@ -18,10 +18,7 @@ std::string listed(const Strings& names) {
 // The result of a graph without inputs, effects or regions; else an empty Tensor.
 Tensor constant_result(Graph& graph) {
   if (!graph.parameters().empty() || graph.results().size() != 1) return {};
-  for (Node* node = graph.first(); node; node = graph.after(*node)) {
-    const auto results = try_evaluate(*node);
-    for (size_t i = 0; results && i < results->size(); ++i) node->output(i)->type = Type::of((*results)[i]);
-  }
+  evaluate_known_nodes(graph);
   const Tensor* result = graph.results()[0]->type.known_value();
   return result ? *result : Tensor{};
 }
@@ -40,9 +37,8 @@ Tensor StartValues::find(const std::string& name, const Type& type) {
     has_restored_ = true;
     return value;
   }
-  const bool should_be_saved = !variable.saved.empty() || variable.computed;
-  if (!variable.initial || (should_be_saved && is_own_checkpoint_)) return {};
-  Tensor value = evaluate(*variable.initial, false);
+  if (variable.is_saved() && is_own_checkpoint_) return {};
+  Tensor value = initial(variable);
   if (value) initialised_.push_back(name);
   return value;
 }
@@ -50,7 +46,7 @@ Tensor StartValues::find(const std::string& name, const Type& type) {
 void StartValues::conclude(Strings missing, ImportReport& report) const {
   // If nothing at all was restored, the initialisers would give the answers of an untrained model.
   for (const std::string& name : initialised_) {
-    if (!has_restored_ && !restores_.variables.at(name).saved.empty()) missing.push_back(name);
+    if (!has_restored_ && restores_.variables.at(name).is_saved()) missing.push_back(name);
   }
   if (!missing.empty() && checkpoint_) {
     fail("the checkpoint {} lacks variables that the model reads: {}; name the right one with --weights",
@@ -73,6 +69,18 @@ Tensor StartValues::restored(const std::string& name, const Restores::Variable& 
   }
   if (Tensor value = saved_under(name)) return value;
   return variable.node < 0 ? Tensor{} : saved_under(model_.graph()[variable.node].name);
+}
+
+Tensor StartValues::initial(const Restores::Variable& variable) const {
+  Tensor value = variable.initial ? evaluate(*variable.initial, false) : Tensor{};
+  if (value || variable.is_saved()) return value;
+  // State that no saver keeps is often zeroed by a reset op, and has a random initialiser or has lost it.
+  for (const Port port : variable.assigned) {
+    const Tensor constant = evaluate(port, false);
+    if (constant && value && !identical(constant, value)) return {};
+    if (constant) value = constant;
+  }
+  return value;
 }
 
 // A partitioned variable's "NAME/part_N" is the Nth slice of NAME.

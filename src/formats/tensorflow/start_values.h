@@ -21,6 +21,7 @@ class StartValues {
 
  private:
   Tensor restored(const std::string& name, const Restores::Variable& variable) const;
+  Tensor initial(const Restores::Variable& variable) const;
   Tensor saved_under(std::string_view name) const;
   Tensor evaluate(Port port, bool may_restore) const;
 

@@ -38,26 +38,8 @@ bool escapes(const Node& variable) {
                              [&](const Node* user) { return variable_of(*user) != &variable; });
 }
 
-void place_reads(Graph& graph) {
-  for (Node* reference : nodes_of(graph, op::variable_reference)) {
-    Value* alias = reference->output();
-    while (!alias->users().empty()) {
-      Node& user = *alias->users().back();
-      Builder builder(user.graph(), user.is(op::yield) ? nullptr : &user);
-      builder.sources = reference->sources;
-      std::vector<Value*> inputs = user.inputs();
-      std::ranges::replace(inputs, alias,
-                           read_variable({builder, reference->input(0)}, alias->type.dtype).value());
-      user.set_inputs(std::move(inputs));
-    }
-  }
-}
-
 // Leaves each access with its Variable node as its operand, wherever that is known before the run.
 void expose_accesses(Graph& graph) {
-  if (nodes_of(graph, op::variable).empty()) return;
-  place_reads(graph);
-  remove_dead_nodes(graph);
   const auto is_passed_on = [](const Node* variable) { return escapes(*variable); };
   if (std::ranges::any_of(nodes_of(graph, op::variable), is_passed_on)) rewrite(graph, control_rules());
 }
@@ -184,6 +166,21 @@ class Binder {
 };
 
 }  // namespace
+
+void place_reads(Graph& graph) {
+  for (Node* reference : nodes_of(graph, op::variable_reference)) {
+    Value* alias = reference->output();
+    while (!alias->users().empty()) {
+      Node& user = *alias->users().back();
+      Builder builder(user.graph(), user.is(op::yield) ? nullptr : &user);
+      builder.sources = reference->sources;
+      std::vector<Value*> inputs = user.inputs();
+      std::ranges::replace(inputs, alias,
+                           read_variable({builder, reference->input(0)}, alias->type.dtype).value());
+      user.set_inputs(std::move(inputs));
+    }
+  }
+}
 
 Strings bind_variables(Module& module, StartValue start_value) {
   Binder binder(start_value);

@@ -4,6 +4,10 @@
 
 namespace thaw::core {
 
+// Gives each user of a reference a read of its own, just before it. Until then, equal nodes must not be
+// merged.
+void place_reads(Graph& graph);
+
 // What a variable holds before the module's initializer runs; an empty Tensor if it holds nothing.
 using StartValue = FunctionRef<Tensor(const std::string& name, const Type& type)>;
 

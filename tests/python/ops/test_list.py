@@ -68,14 +68,14 @@ def scatter(x, indices, length):
     return [
         stacked(ops.TensorListScatter(tensor=x, indices=indices, element_shape=-1)),
         stacked(ops.TensorListScatterV2(tensor=x, indices=indices, element_shape=-1, num_elements=length)),
-        stacked(ops.TensorListScatterIntoExistingList(input_handle=listed(-x), tensor=x, indices=indices)),
+        stacked(ops.TensorListScatterIntoExistingList(input_handle=reserved(4), tensor=x, indices=indices)),
     ]
 
 
 def split_and_concat(x, lengths):
     items = ops.TensorListSplit(tensor=x, element_shape=[-1, 2], lengths=lengths)
     return [
-        *ops.TensorListConcat(input_handle=items, **F32),
+        *ops.TensorListConcat(input_handle=items, element_shape=[None, 2], **F32),
         *ops.TensorListConcatV2(input_handle=items, element_shape=-1, leading_dims=np.int64([]), **F32),
     ]
 
@@ -118,11 +118,15 @@ class Array:
     def __init__(self, version, size, **attrs):
         tf.import_graph_def(tf.compat.v1.GraphDef(versions={"producer": 15}))  # which still had them all
         self.version = version
-        made = getattr(ops, f"TensorArray{version}")(size=size, dtype=tf.float32, clear_after_read=False, **attrs)
+        made = getattr(ops, f"TensorArray{version}")(
+            size=size, dtype=tf.float32, clear_after_read=False, **attrs
+        )
         self.handle, self.flow = made if version == "V3" else (made, tf.constant(0.0))
 
     def op(self, name, **arguments):
-        return getattr(ops, f"TensorArray{name}{self.version}")(handle=self.handle, flow_in=self.flow, **arguments)
+        return getattr(ops, f"TensorArray{name}{self.version}")(
+            handle=self.handle, flow_in=self.flow, **arguments
+        )
 
     def write(self, name, **arguments):
         self.flow = self.op(name, **arguments)
@@ -168,7 +172,9 @@ def array_loop(x, version):
 
     def step(i, flow):
         array.flow = flow
-        return i + 1, array.op("Write", index=i, value=x[i] * 2)
+        flow = array.op("Write", index=i, value=x[i] * 2)
+        flow.set_shape([])
+        return i + 1, flow
 
     tf.compat.v1.disable_control_flow_v2()
     try:
@@ -221,10 +227,11 @@ CASES = [
     Case(split_and_concat, floats(5, 2), np.int64([2, 0, 3])),
     Case(split_and_concat, floats(0, 2), np.int64([])),
     Case(split_and_concat, floats(5, 2), np.int64([2, 2])).fails("add up"),
-    *[Case(concat_unwritten, floats(2, 3), np.int64([1, 2, 4]), shape=s) for s in (-1, [-1, 3], [2, 3])],
+    *[Case(concat_unwritten, floats(2, 3), np.int64([1, 2, 4]), shape=s) for s in (-1, [-1, 3])],
+    Case(concat_unwritten, floats(2, 3), np.int64([5]), shape=-1),
     Case(join, floats(2, 3), floats(1, 3)),
     Case(element_shape, i32([2, -1])),
-    Case(element_shape, i32(-1)),
+    Case(element_shape, -1),
     Case(nested, floats(2, 3)),
     Case(optional, floats(2), ints(3)),
     Case(no_value, floats(2)).fails(),

@@ -12,7 +12,12 @@ v1 = tf.compat.v1
 START = floats(4, 3)
 ROWS = {"indices": np.int32([2, 0]), "updates": floats(2, 3, low=0.5)}
 CELLS = {"indices": np.int64([[2, 1], [0, 0]]), "updates": floats(2)}
-SLICE = {"begin": np.int32([1, 0]), "end": np.int32([4, 0]), "strides": np.int32([2, 1]), "value": floats(2, 3)}
+SLICE = {
+    "begin": np.int32([1, 0]),
+    "end": np.int32([4, 0]),
+    "strides": np.int32([2, 1]),
+    "value": floats(2, 3),
+}
 
 
 def after(dependencies, make):
@@ -31,7 +36,7 @@ def update(op, /, start=START, attrs=None, **inputs):
         first = function.__wrapped__.__code__.co_varnames[0]
         done = function(**{first: target}, **{name: feed(x) for name, x in inputs.items()}, **(attrs or {}))
         results = [after([done], variable.read_value)]
-        return results + [done] if isinstance(done, tf.Tensor) else results
+        return [*results, done] if isinstance(done, tf.Tensor) else results
 
     build.__name__ = op
     return build
@@ -51,7 +56,9 @@ def set_on_first_use(feed):
     handle = ops.VarHandleOp(dtype=tf.float32, shape=[3], shared_name="lazy")
     was_set = ops.VarIsInitializedOp(resource=handle)
     step = feed(floats(3))
-    value = tf.cond(was_set, lambda: ops.ReadVariableOp(resource=handle, dtype=tf.float32) + step, lambda: step)
+    value = tf.cond(
+        was_set, lambda: ops.ReadVariableOp(resource=handle, dtype=tf.float32) + step, lambda: step
+    )
     return [was_set, after([ops.AssignVariableOp(resource=handle, value=value)], lambda: tf.identity(value))]
 
 
@@ -63,9 +70,10 @@ def read_keeps_old_value(feed):
 
 def reference_is_read_when_used(feed):
     variable = v1.Variable(START, use_resource=False)
-    before = variable * 2
-    added = after([before], lambda: variable.assign_add(feed(START)))
-    return [before, after([added], lambda: variable * 2)]
+    step = feed(START)
+    before = variable * step
+    added = after([before], lambda: variable.assign_add(step))
+    return [before, after([added], lambda: variable * step)]
 
 
 def growing(feed):
@@ -79,7 +87,9 @@ def strings(feed):
 
 
 def temporary(feed):
-    total = ops.Assign(ref=ops.TemporaryVariable(shape=[3], dtype=tf.float32, var_name="sum"), value=feed(floats(3)))
+    total = ops.Assign(
+        ref=ops.TemporaryVariable(shape=[3], dtype=tf.float32, var_name="sum"), value=feed(floats(3))
+    )
     return [ops.DestroyTemporaryVariable(ref=ops.AssignAdd(ref=total, value=feed(floats(3))), var_name="sum")]
 
 
@@ -118,7 +128,11 @@ def chosen_at_run_time(feed):
 
 
 CASES = [
-    *[update(f"Assign{verb}{kind}", value=floats(4, 3)) for verb in ("", "Add", "Sub") for kind in ("", "VariableOp")],
+    *[
+        update(f"Assign{verb}{kind}", value=floats(4, 3))
+        for verb in ("", "Add", "Sub")
+        for kind in ("", "VariableOp")
+    ],
     *[
         update(f"{kind}Scatter{verb}", **ROWS)
         for verb in ("Update", "Add", "Sub", "Mul", "Div", "Min", "Max")
@@ -162,9 +176,13 @@ def both_engines(build, folder):
         outputs = [tf.identity(result).op.name for result in build(feed)]
         session = v1.Session(config=SESSION_CONFIG)
         session.run(v1.global_variables_initializer())
-    model = thaw.load(tf.io.write_graph(graph, str(folder), "case.pb", False), inputs=list(feeds), outputs=outputs)
+    model = thaw.load(
+        tf.io.write_graph(graph, str(folder), "case.pb", False), inputs=list(feeds), outputs=outputs
+    )
     named_feeds = {f"{name}:0": array for name, array in feeds.items()}
-    return lambda: session.run([f"{name}:0" for name in outputs], named_feeds), lambda: model.run(feeds).values()
+    return lambda: session.run([f"{name}:0" for name in outputs], named_feeds), lambda: model.run(
+        feeds
+    ).values()
 
 
 @pytest.mark.parametrize("build", CASES, ids=lambda build: build.__name__)
