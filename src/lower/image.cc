@@ -1,5 +1,5 @@
 // Resizing, warping, colours and boxes.
-#include <cctype>
+#include <absl/strings/ascii.h>
 
 #include "lower/families.h"
 #include "ops/color.h"
@@ -14,11 +14,6 @@
 namespace thaw::core {
 namespace {
 
-std::string lower_case(std::string text) {
-  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return text;
-}
-
 Val lower_resize(const Call& c, std::string_view method) {
   return resize(c[0], c[1], method, c.flag("align_corners", false), c.flag("half_pixel_centers", false));
 }
@@ -27,8 +22,8 @@ Val lower_projective_transform(const Call& c) {
   const Val size = c.count() > 2 ? c[2] : slice_axis(shape_of(c[0]), 0, 1, 3);
   const Val fill = c.count() > 3 ? c[3] : c.builder.number(0, DType::float32);
   return build(op::projective_transform, {c[0], c[1], size, fill},
-               {{"method", lower_case(c.attrs.text("interpolation"))},
-                {"border", lower_case(c.text("fill_mode", "CONSTANT"))}});
+               {{"method", absl::AsciiStrToLower(c.attrs.text("interpolation"))},
+                {"border", absl::AsciiStrToLower(c.text("fill_mode", "CONSTANT"))}});
 }
 
 Val color(const Vals& inputs, const char* function) {
@@ -49,7 +44,7 @@ Vals lower_nms(const Call& c) {
   supply(3, c.real("iou_threshold", 0.5));
   supply(4, std::numeric_limits<float>::lowest());
   supply(5, 0);
-  const Vals found = c.builder.add_all(
+  Vals found = c.builder.add_all(
       op::nms, inputs,
       {{"overlaps", c.op.ends_with("Overlaps")}, {"pad", c.flag("pad_to_max_output_size", false)}});
   if (c.op.ends_with("V5")) return found;
@@ -64,7 +59,7 @@ constexpr Lowering kLowerings[] = {
     {"ScaleAndTranslate",
      [](Call& c) {
        return c.builder.add(op::scale_and_translate, c.inputs,
-                            {{"kernel", lower_case(c.text("kernel_type", "lanczos3"))},
+                            {{"kernel", absl::AsciiStrToLower(c.text("kernel_type", "lanczos3"))},
                              {"antialias", c.flag("antialias", true)}});
      }},
     {"CropAndResize",

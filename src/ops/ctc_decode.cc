@@ -107,7 +107,7 @@ class Beam {
 
   std::vector<Prefix*> best_first() const {
     std::vector<Prefix*> ranked = heap_;
-    std::ranges::stable_sort(ranked, is_better);
+    std::ranges::sort(ranked, is_better);
     return ranked;
   }
 

@@ -155,10 +155,22 @@ CASES = [
     Case("DepthwiseConv2dNative", floats(1, 6, 6, 19), const(floats(3, 3, 19, 1)), **same(2, 2)),
     Case("DepthwiseConv2dNative", IMAGE, floats(2, 3, 4, 3), **valid(1, 1)),
     Case(
+        "DepthwiseConv2dNative", IMAGE, const(floats(2, 3, 4, 2)), **same(1, 1, dilations=[1, 3, 2, 1])
+    ).like(
+        lambda x, w: tf.nn.depthwise_conv2d(
+            x, tf.ensure_shape(w, [2, 3, 4, 2]), ONES, "SAME", dilations=[3, 2]
+        )
+    ),
+    Case(
         "DepthwiseConv2dNative", IMAGE, const(floats(3, 3, 4, 2)), **explicit(1, 0, 2, 1) | {"strides": ONES}
     ).channels_first(),
     Case("DepthwiseConv2dNative", IMAGE, const(floats(3, 3, 2, 2)), **same(1, 1)).fails("shape"),
     *(transposed(*window) for window in random_windows(10)),
+    # Large enough for threads, whose shares end within a row.
+    transposed((1, 5, 203, 8), (3, 4, 8, 16), same(2, 3, dilations=ONES)),
+    Case(
+        "Conv2D", floats(1, 3, 203, 8, dtype=np.float64), floats(2, 5, 8, 16, dtype=np.float64), **same(1, 2)
+    ),
     Case("Conv2DBackpropInput", np.int32([2, 7, 8, 4]), floats(3, 2, 4, 5), floats(2, 4, 4, 5), **same(2, 2)),
     Case("Conv2DBackpropInput", [7, 8], FILTER, floats(2, 3, 4, 5), **valid(2, 2)),
     Case("Conv2DBackpropInput", [2, 7, 8, 4], FILTER, floats(2, 4, 9, 5), **explicit(1, 2, 0, 2)),

@@ -61,6 +61,7 @@ CASES = [
         for dtype in (tf.uint8, tf.uint16, tf.float32)
     ),
     Case("DecodeGif", JPEG),
+    Case(tf.io.decode_image, PNG, channels=3, expand_animations=False),
     Case("DecodeImage", picture("GIF")).refused("GIF"),
     Case("DecodeWav", as_array(sound(2))),
     Case("DecodeWav", as_array(sound(2)), desired_channels=1, desired_samples=7),
