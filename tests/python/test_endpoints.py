@@ -85,17 +85,19 @@ def test_found_outputs_are_in_file_order_without_auxiliary_ones():
         tf.nn.top_k(x, 1, name="top")
         tf.identity(tf.while_loop(lambda i, y: i < 2, lambda i, y: (i + 1, -y), [0, x])[1], "looped")
         tf.cond(x[0, 0] > 0, lambda: x, lambda: -x, name="a")
+        tf.cond(x[0, 1] > 0, lambda: 1.0, lambda: 2.0, name="b")
         v1.summary.scalar("mean", tf.reduce_mean(x))
-        v1.assert_positive(x)
+        tf.group(v1.assert_positive(x))
     model = load(graph)
     assert names(model.inputs) == ["x"]
-    assert names(model.outputs) == ["z", "top", "top:1", "looped", "a/Merge"]
+    assert names(model.outputs) == ["z", "top", "top:1", "looped", "a/Merge", "b/Merge"]
 
 
 LOSSES = {
     "cross entropy": lambda y, labels: tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(labels, y)),
     "by hand": lambda y, labels: -tf.reduce_sum(labels * tf.math.log(tf.clip_by_value(y, 1e-6, 1))),
     "squared error": lambda y, labels: v1.losses.mean_squared_error(labels, y),
+    "entropy": lambda y, labels: tf.reduce_sum(0.1 * tf.reduce_sum(tf.math.log(y) * y, 1) + labels[:, 0]),
     "not a scalar": lambda y, labels: tf.square(y - labels),
 }
 

@@ -17,7 +17,8 @@ constexpr std::string_view kLossOps =
     "SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits CTCLoss CTCLossV2 L2Loss";
 // What losses and assertions do to a prediction before they use it.
 constexpr std::string_view kScoringOps =
-    "Reshape Log Log1p Exp Neg Abs Square SquaredDifference Sub Minimum Maximum ClipByValue Select SelectV2 "
+    "StopGradient Reshape Log Log1p Exp Neg Abs Square SquaredDifference Sub Minimum Maximum ClipByValue "
+    "Select SelectV2 "
     "Mean Sum Switch All Any IsFinite IsNan Less LessEqual Greater GreaterEqual Equal NotEqual";
 
 // The edges of a graph in both directions.
@@ -53,6 +54,19 @@ class Edges {
         walk(seeds, [&](int node) { return stops(node) ? std::vector<int>{} : readers[node]; }).order);
   }
 
+  // All that depends on the tensors, but not by way of `ignored_ops`. A constant in a branch depends on the
+  // predicate, through the Identity of a Switch that it waits for.
+  NodeSet dependents(std::span<const Port> ports, std::string_view ignored_ops) const {
+    const auto followers = [&](int node) {
+      if (is_one_of(op(node), ignored_ops)) return std::vector<int>{};
+      std::vector<int> nodes = readers[node];
+      if (op(node) == "Identity" && !graph[node].inputs.empty() && op(graph[node].inputs[0].node) == "Switch")
+        nodes.insert(nodes.end(), waiters[node].begin(), waiters[node].end());
+      return nodes;
+    };
+    return as_set(walk(readers_of(ports), followers).order);
+  }
+
   NodeSet upstream(const std::vector<int>& seeds) const {
     return as_set(walk(seeds, [&](int node) { return sources(node); }).order);
   }
@@ -83,7 +97,7 @@ class OutputFinder : Edges {
  public:
   OutputFinder(const SourceGraph& graph, std::span<const Port> inputs)
       : Edges(graph),
-        is_fed_(downstream(readers_of(inputs))),
+        is_fed_(dependents(inputs, "")),
         is_inner_(find_inner_nodes()),
         is_saver_(find_savers()) {
     is_training_ = !select([&](int node) { return is_optimizer(op(node)) || is_gradient_op(node); }).empty();
@@ -92,8 +106,7 @@ class OutputFinder : Edges {
     is_weighted_ = downstream(select([&](int node) { return has_weights(node); }));
     is_loss_ = downstream(loss_roots());
     // Gradients leave much that depends only on the shapes of the inputs.
-    if (is_training_)
-      is_fed_ = downstream(readers_of(inputs), [&](int node) { return is_one_of(op(node), kShapeOps); });
+    if (is_training_) is_fed_ = dependents(inputs, kShapeOps);
   }
 
   std::vector<Port> find() const {
@@ -118,8 +131,8 @@ class OutputFinder : Edges {
     const std::string_view name = op(node);
     return is_saver_[node] || is_update(name) || is_summary(name) || name.starts_with("QueueEnqueue") ||
            name.starts_with("StackPush") || name.starts_with("InitializeTable") ||
-           name.starts_with("LookupTableI") || is_assertion(node) ||
-           is_one_of(name, "NoOp PrintV2 MakeIterator ControlTrigger");
+           name.starts_with("LookupTableI") || is_assertion(node) || is_spare_predicate(node) ||
+           is_one_of(name, "NoOp PrintV2 MakeIterator IteratorToStringHandle ControlTrigger");
   }
 
   // An Assert, or the condition that tf.Assert wraps it in.
@@ -131,6 +144,17 @@ class OutputFinder : Edges {
     };
     return op(node) == "Assert" ||
            (op(node) == "Merge" && std::ranges::any_of(graph[node].inputs, guards_assert));
+  }
+
+  // tf.cond switches its predicate on itself and copies it, and nothing reads the copy if both branches are
+  // constant.
+  bool is_spare_predicate(int node) const {
+    if (op(node) != "Identity" || graph[node].inputs.size() != 1) return false;
+    const std::vector<Port> on_itself(2, graph[node].inputs[0]);
+    return has_type(node, "T", proto::DT_BOOL) &&
+           std::ranges::any_of(readers[on_itself[0].node], [&](int reader) {
+             return op(reader) == "Switch" && graph[reader].inputs == on_itself;
+           });
   }
 
   bool is_gradient_op(int node) const {
@@ -162,7 +186,7 @@ class OutputFinder : Edges {
   // totals.
   std::vector<int> loss_roots() const {
     std::vector<int> roots = select([&](int node) {
-      return is_one_of(op(node), kLossOps) || (is_training_ && is_one_of(op(node), "Mean Sum") &&
+      return is_one_of(op(node), kLossOps) || (is_training_ && is_one_of(op(node), "Mean Sum Min Max") &&
                                                std::ranges::all_of(readers[node], [&](int reader) {
                                                  return is_summary(op(reader)) || op(reader) == "Shape";
                                                }));
@@ -249,8 +273,8 @@ class OutputFinder : Edges {
     std::set<int> candidates;
     for (const int reader : select(is_set_aside)) {
       for (const int source : sources(reader)) {
-        const int node =
-            is_loss_[source] ? source : before_scoring(source, is_loss_[reader] || op(reader) == "Assert");
+        const bool is_scored = !is_loss_[source] && (is_loss_[reader] || op(reader) == "Assert");
+        const int node = is_scored ? before_scoring(source) : source;
         if (is_fed_[node] && is_eligible(node) && !is_covered[node] && (is_new[node] || outputs.empty()))
           candidates.insert(node);
       }
@@ -264,16 +288,20 @@ class OutputFinder : Edges {
                          [&](int node) { return !is_consumed[node] && (is_weighted_[node] || !has_layers); });
   }
 
-  int before_scoring(int node, bool is_scored) const {
-    for (int steps = 0; is_scored && steps < graph.size() && is_one_of(op(node), kScoringOps); ++steps) {
+  // A product is part of the scoring only if it comes after some other part.
+  int before_scoring(int node) const {
+    int found = node;
+    for (int steps = 0; steps < graph.size() && (op(node) == "Mul" || is_one_of(op(node), kScoringOps));
+         ++steps) {
       const std::vector<int> inputs = sources(node);
       auto next = std::ranges::find_if(inputs, [&](int input) -> bool { return is_weighted_[input]; });
       if (next == inputs.end())
         next = std::ranges::find_if(inputs, [&](int input) -> bool { return is_fed_[input]; });
       if (next == inputs.end()) break;
+      if (op(node) != "Mul") found = *next;
       node = *next;
     }
-    return node;
+    return found;
   }
 
   NodeSet is_fed_;
