@@ -105,6 +105,19 @@ def test_missing_file_is_named(tmp_path, version, lost):
         thaw.load(tmp_path / "model.meta")
 
 
+@pytest.mark.parametrize("name", ["model.index", "model.data-00000-of-00001"])
+def test_git_lfs_pointer(tmp_path, name):
+    save(tmp_path, dense)
+    (tmp_path / name).write_text("version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n")
+    with pytest.raises(thaw.InputError, match=f"{name}.*git lfs pull"):
+        thaw.load(tmp_path / "model.meta")
+
+
+def test_graph_named_like_its_checkpoint(tmp_path):
+    answers = save(tmp_path, dense)
+    check((tmp_path / "model.meta").rename(tmp_path / "model"), answers)
+
+
 def test_wrong_checksum_names_the_tensor(tmp_path):
     save(tmp_path, dense)
     shard = tmp_path / "model.data-00000-of-00001"

@@ -7,6 +7,7 @@ import tensorflow as tf
 import thaw
 from google.protobuf import text_format
 from oracle import assert_same, floats
+from small_models import command_json
 from tensorflow.core.protobuf import saved_model_pb2
 
 v1 = tf.compat.v1
@@ -86,6 +87,15 @@ def test_signatures_share_the_state_of_a_session(saved):
     assert_answers(model.run(X), answers)
     session.reset()
     assert_answers(session.run(X), answers)
+
+
+def test_unwritten_variables_are_constants(saved):
+    def reads(*options):
+        report = command_json("bench", saved[0], "--shape=2,3", "--seconds=0", "--profile", *options)
+        return sum(layer["calls"] for layer in report["layers"] if layer["op"] == "VariableRead")
+
+    assert reads() == 3  # `total`, which "add" writes, once for each output; never `kernel`
+    assert reads("--signature=serving_default") == 0
 
 
 def test_choosing_a_signature(saved):
@@ -263,6 +273,10 @@ def test_asset_fills_a_table(with_asset, tmp_path):
     (tmp_path / "link").symlink_to(moved)
     assert thaw.load(with_asset).run(WORDS)["ids"].tolist() == [1, -1, 0]
     assert thaw.load(tmp_path / "link").run(WORDS)["ids"].tolist() == [-1, 0, 1]
+
+
+def test_table_that_is_only_read_is_not_state(with_asset):
+    assert not command_json("inspect", with_asset)["stateful"]
 
 
 def test_assets_stay_inside_the_folder(with_asset, tmp_path):

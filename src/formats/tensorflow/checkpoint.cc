@@ -92,7 +92,7 @@ Box parse_box(std::string_view shape_and_slice) {
 
 Checkpoint::Checkpoint(std::string prefix) : prefix_(std::move(prefix)) {
   const bool is_v2 = std::ranges::any_of(checkpoint_files(prefix_), [](const std::string& file) {
-    return file.ends_with(".index") || file.rfind(".data-") == file.size() - std::size("data-00000-of-00001");
+    return file.ends_with(".index") || is_data_shard(file);
   });
   catalog_ = is_v2 ? read_bundle_index(prefix_) : read_slice_files(prefix_);
 }

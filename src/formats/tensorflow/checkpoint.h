@@ -9,6 +9,9 @@
 
 namespace thaw::core {
 
+// The prefix of a SavedModel's checkpoint, inside its folder.
+inline constexpr std::string_view kOwnCheckpoint = "variables/variables";
+
 // A box inside a tensor. A length of -1 spans the whole axis, and a box without axes the whole tensor.
 struct Box {
   Ints start;
@@ -49,6 +52,8 @@ class Checkpoint {
 
 // What is left of the path of a checkpoint's file without the ending of an index or a shard.
 std::string checkpoint_prefix(const std::string& file);
+// Whether the file is named as a shard of a V2 checkpoint is.
+bool is_data_shard(std::string_view file);
 // The prefixes of the checkpoints in a folder.
 Strings checkpoints_in(const std::string& folder);
 // Whether the files of a checkpoint start with `prefix`.

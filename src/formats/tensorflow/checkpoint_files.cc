@@ -15,6 +15,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kDataShard = ".data-#####-of-#####";
+
 // `path` without an ending that has this form, in which '#' stands for a digit or a '?'; else empty.
 std::string without_ending(std::string_view path, std::string_view form) {
   const auto fits = [](char given, char wanted) {
@@ -54,7 +56,7 @@ std::string latest_checkpoint(const fs::path& state_file) {
 
 std::string checkpoint_in(const fs::path& folder) {
   if (std::string latest = latest_checkpoint(folder / "checkpoint"); !latest.empty()) return latest;
-  if (const fs::path exported = folder / "variables/variables"; is_checkpoint(exported)) return exported;
+  if (const fs::path exported = folder / kOwnCheckpoint; is_checkpoint(exported)) return exported;
   const Strings found = checkpoints_in(folder);
   require(!found.empty(), "the folder {} holds no checkpoint", quote(folder.string()));
   require(found.size() == 1, "the folder {} holds several checkpoints; choose one with --weights: {}",
@@ -65,11 +67,13 @@ std::string checkpoint_in(const fs::path& folder) {
 }  // namespace
 
 std::string checkpoint_prefix(const std::string& file) {
-  for (const char* form : {".index", ".data-#####-of-#####", "-#####-of-#####"}) {
+  for (const char* form : {".index", kDataShard, "-#####-of-#####"}) {
     if (std::string prefix = without_ending(file, form); !prefix.empty()) return prefix;
   }
   return file;
 }
+
+bool is_data_shard(std::string_view file) { return !without_ending(file, kDataShard).empty(); }
 
 Strings checkpoints_in(const std::string& folder) {
   std::set<std::string> found;

@@ -4,8 +4,6 @@
 #include <isa-l/crc.h>
 
 #include <bit>
-#include <cstring>
-#include <filesystem>
 
 #include "base/convert.h"
 #include "base/file.h"
@@ -82,12 +80,6 @@ Tensor load_entry(const Shard& shard, const proto::BundleEntry& entry, const Sha
   Tensor aligned = mapped.clone();
   shard->release(bytes);
   return aligned;
-}
-
-void require_shard(const std::string& path) {
-  std::error_code error;
-  require(std::filesystem::exists(path, error),
-          "the checkpoint's shard {} is missing; copy it there, as it holds the weights", quote(path));
 }
 
 // A number in a form that sorts as numbers do: as many leading ones as it has bytes, inverted if negative.
@@ -172,8 +164,7 @@ Checkpoint::Catalog read_bundle_index(const std::string& prefix) {
   std::vector<std::pair<std::string, Shard>> shards;
   for (int i = 0; i < header.num_shards(); ++i) {
     const std::string path = fmt::format("{}.data-{:05}-of-{:05}", prefix, i, header.num_shards());
-    require_shard(path);
-    shards.emplace_back(path, MappedFile::open(path));
+    shards.emplace_back(path, open_checkpoint_file(path));
   }
   const auto loader = [&](const proto::BundleEntry& entry) {
     if (entry.shard_id() < 0 || entry.shard_id() >= header.num_shards())
@@ -208,7 +199,6 @@ Checkpoint::Catalog read_slice_files(const std::string& prefix) {
   const std::string_view count = std::string_view(files.front()).substr(files.front().size() - 5);
   for (int shard = 0; fmt::format("{:05}", shard) < count && shard < 100'000; ++shard) {
     const std::string path = fmt::format("{}-{:05}-of-{}", prefix, shard, count);
-    require_shard(path);
     list_slice_file(path, catalog);
   }
   return catalog;

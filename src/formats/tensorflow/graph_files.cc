@@ -4,6 +4,7 @@
 #include "formats/tensorflow/checkpoint.h"
 #include "formats/tensorflow/saved_model.h"
 #include "formats/tensorflow/signatures.h"
+#include "formats/tensorflow/sorted_table.h"
 
 namespace thaw::core {
 namespace {
@@ -55,6 +56,8 @@ std::string find_graph_file(const std::string& path) {
             "folder");
     return graph_beside(find_checkpoint(path));
   }
+  // Only a shard of raw bytes cannot be told by its content.
+  if (fs::is_regular_file(path, error) && !is_data_shard(path) && !SortedTable::is_table(path)) return path;
   return is_checkpoint(checkpoint_prefix(path)) ? graph_beside(checkpoint_prefix(path)) : path;
 }
 

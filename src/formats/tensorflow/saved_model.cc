@@ -39,7 +39,7 @@ StoredGraph locate(const std::string& file, const std::string& usual_prefix, con
   const std::string prefix = options.weights.empty() ? usual_prefix : find_checkpoint(options.weights);
   stored.checkpoint.emplace(prefix);
   for (const std::string& part : checkpoint_files(prefix)) report.file_bytes += size_of(part);
-  if (prefix != options.weights)
+  if (prefix != options.weights && !prefix.ends_with(kOwnCheckpoint))
     report.repairs.push_back(fmt::format("The weights are those of the checkpoint {}.", quote(prefix)));
   return stored;
 }
@@ -139,8 +139,7 @@ Imported import_saved_model(const std::string& file, const ImportOptions& option
   Imported imported;
   const auto model = read_file<proto::SavedModel>(file, "SavedModel", imported.report);
   const std::shared_ptr<proto::MetaGraphDef> meta(model, &choose_meta_graph(*model, options.tags));
-  StoredGraph stored =
-      locate(file, fs::path(file).parent_path() / "variables/variables", options, imported.report);
+  StoredGraph stored = locate(file, fs::path(file).parent_path() / kOwnCheckpoint, options, imported.report);
   stored.is_own_checkpoint = options.weights.empty();
   imported.module = import_meta(meta, stored, options, imported.report);
   return imported;

@@ -4,8 +4,9 @@
 #include <leveldb/options.h>
 #include <leveldb/table.h>
 
+#include <filesystem>
+
 #include "base/error.h"
-#include "base/file.h"
 #include "base/text.h"
 
 namespace thaw::core {
@@ -33,6 +34,16 @@ struct MappedSource : leveldb::RandomAccessFile {
 
 }  // namespace
 
+std::shared_ptr<const MappedFile> open_checkpoint_file(const std::string& path) {
+  std::error_code error;
+  require(std::filesystem::exists(path, error), "the checkpoint's file {} is missing; copy it there",
+          quote(path));
+  auto file = MappedFile::open(path);
+  require(!file->bytes().starts_with("version https://git-lfs"),
+          "{} is a Git LFS pointer, not the weights themselves; fetch it with `git lfs pull`", quote(path));
+  return file;
+}
+
 struct SortedTable::Parts {
   std::unique_ptr<leveldb::Iterator> iterator() const {
     leveldb::ReadOptions options;
@@ -45,7 +56,7 @@ struct SortedTable::Parts {
 };
 
 SortedTable::SortedTable(std::string path) : path_(std::move(path)), parts_(std::make_unique<Parts>()) {
-  parts_->source.file = MappedFile::open(path_);
+  parts_->source.file = open_checkpoint_file(path_);
   const std::string_view bytes = parts_->source.file->bytes();
   if (!bytes.ends_with(kMagic)) fail_damaged("it does not end as a checkpoint file does");
   leveldb::Options options;

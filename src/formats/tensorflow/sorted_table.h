@@ -4,9 +4,13 @@
 #include <string>
 #include <string_view>
 
+#include "base/file.h"
 #include "base/function_ref.h"
 
 namespace thaw::core {
+
+// Any file of a checkpoint; fails, saying what to do, if it is missing or only a pointer to the real one.
+std::shared_ptr<const MappedFile> open_checkpoint_file(const std::string& path);
 
 // A file in LevelDB's table format, as the index of a V2 checkpoint and every file of a V1 checkpoint are.
 // Each block's checksum is verified as it is read. Errors name the file.

@@ -52,6 +52,10 @@ void StartValues::conclude(Strings missing, ImportReport& report) const {
     fail("the checkpoint {} lacks variables that the model reads: {}; name the right one with --weights",
          quote(checkpoint_->prefix()), listed(missing));
   }
+  require(
+      missing.empty() || !is_own_checkpoint_,
+      "its weights were not found: {}.index is missing beside it; copy the whole folder of the SavedModel",
+      kOwnCheckpoint);
   require(missing.empty(),
           "its weights are stored apart from it, and were not found; name their checkpoint with --weights. "
           "It reads the variables {}",
