@@ -1,7 +1,8 @@
-// The parsers of tf.Example.
+// The parsers of records: tf.Example and CSV.
 #include "ops/example.h"
 
 #include "lower/families.h"
+#include "ops/csv.h"
 
 namespace thaw::core {
 namespace {
@@ -44,6 +45,14 @@ constexpr Lowering kLowerings[] = {
     {"ParseSingleExample",
      [](Call& c) {
        return parse(c, 1, c.attrs.get<Strings>("sparse_keys"), c.attrs.get<Strings>("dense_keys"));
+     }},
+    {"DecodeCSV",
+     [](Call& c) {
+       return c.builder.add_all(op::decode_csv, c.inputs,
+                                {{"delimiter", c.text("field_delim", ",")},
+                                 {"quotes", c.flag("use_quote_delim", true)},
+                                 {"missing", c.text("na_value", "")},
+                                 {"columns", c.attrs.get_or("select_cols", Ints{})}});
      }},
 };
 

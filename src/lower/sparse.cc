@@ -10,6 +10,7 @@
 #include "ops/ragged.h"
 #include "ops/reduce.h"
 #include "ops/scatter.h"
+#include "ops/segment.h"
 #include "ops/shape.h"
 #include "ops/slice.h"
 
@@ -65,6 +66,34 @@ Val dense_at_indices(Call& c) {
   return gather_nd(reshape(c[3], dims), select(repeats, 0, c[0]));
 }
 
+// Only the values that are there count, and a result with none is zero.
+Val reduce_to_dense(Call& c, Combine function) {
+  const Val axes = select(less(c[3], 0), c[3] + dim(c[2], 0), c[3]);
+  const Val keeps = scatter_rows(Combine::replace, full_like(cast(c[2], DType::int32), 1), axes,
+                                 c.builder.number(0, DType::int32));
+  const Val is_kept = equal(keeps, 1);
+  const Val shape = select(is_kept, c[2], 1);
+  const Val indices = select(is_kept, c[0], 0);
+  Val dense = zeros(shape, c[1].dtype());
+  if (function != Combine::add) dense = scatter(Combine::replace, dense, indices, c[1]);
+  dense = scatter(function, dense, indices, c[1]);
+  return c.flag("keep_dims", false) ? dense : reshape(dense, partition(shape, keeps, 2)[1]);
+}
+
+// A bincount for each row of a sparse matrix, or one for a vector.
+Val count_by_row(Call& c, const Vals& sparse, Val size, Val weights) {
+  const auto row_part = [](Val x) { return slice_axis(slice_axis(x, -1, 0, -1), -1, 0, 1); };
+  const Val rows = row_part(sparse[2]);
+  const Val width = reshape(cast(size, DType::int64), Ints{});
+  const Val bins = reduce(Reduction::prod, rows, Ints{0}) * width;
+  const Val values = cast(sparse[1], DType::int64);
+  const Val row = reduce(Reduction::sum, row_part(sparse[0]), Ints{1});
+  // Bincount rejects a negative value, and leaves out one past its last bin.
+  const Val bin = select(less(values, 0), values, select(less(values, width), row * width + values, bins));
+  const Val counts = bincount(bin, bins, reshape(weights, {-1}), c.flag("binary_output", false));
+  return reshape(counts, concat({rows, expand_dims(width, 0)}, 0));
+}
+
 Vals set_operation(Call& c) {
   Attrs attrs = order_check(c);
   attrs.set("function", c.attrs.text("set_operation"));
@@ -91,6 +120,9 @@ constexpr Lowering kLowerings[] = {
     {"SparseConcat", [](Call& c) { return join_sparse(c); }},
     {"SparseTensorDenseAdd", [](Call& c) { return add_to_dense(c); }},
     {"SparseTensorDenseMatMul", [](Call& c) { return multiply_by_dense(c); }},
+    {"SparseReduceSum", [](Call& c) { return reduce_to_dense(c, Combine::add); }},
+    {"SparseReduceMax", [](Call& c) { return reduce_to_dense(c, Combine::max); }},
+    {"SparseBincount", [](Call& c) { return count_by_row(c, c.range(0, 3), c[3], c[4]); }},
     {"SparseDenseCwiseAdd", [](Call& c) { return c[1] + dense_at_indices(c); }},
     {"SparseDenseCwiseMul", [](Call& c) { return c[1] * dense_at_indices(c); }},
     {"SparseDenseCwiseDiv", [](Call& c) { return c[1] / dense_at_indices(c); }},
@@ -99,6 +131,11 @@ constexpr Lowering kLowerings[] = {
      [](Call& c) { return set_operation(c); }},
     {"SetSize", [](Call& c) { return all_inputs(c, op::set_size, order_check(c)); }},
 
+    {"RaggedBincount",
+     [](Call& c) {
+       return count_by_row(c, c.builder.add_all(op::ragged_to_sparse, {c[0], reshape(c[1], {-1})}), c[2],
+                           c[3]);
+     }},
     {"RaggedGather",
      [](Call& c) {
        return all_inputs(c, op::ragged_gather, {{"ragged_rank", c.attrs.integer("OUTPUT_RAGGED_RANK")}});

@@ -156,6 +156,10 @@ constexpr Lowering kLowerings[] = {
            op::reduce_join, c.inputs,
            {{"separator", c.text("separator", "")}, {"keep_dims", c.flag("keep_dims", false)}});
      }},
+    {"UnsortedSegmentJoin",
+     [](Call& c) {
+       return c.builder.add(op::segment_join, c.inputs, {{"separator", c.text("separator", "")}});
+     }},
     {"DecodeRaw DecodePaddedRaw",
      [](Call& c) {
        return c.builder.add(

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "ops/broadcast.h"
+#include "ops/known.h"
 #include "ops/rows.h"
 #include "ops/strided.h"
 
@@ -170,6 +171,30 @@ void run_reduce_join(KernelCall& k) {
     joined[i] = join(parts.elements<std::string>().subspan(i * run, run), k.attrs.text("separator"));
 }
 
+void infer_segment_join(Infer& in) {
+  require_dtype(in, 0, DType::string);
+  const Shape& ids = in.shape(1);
+  const int64_t count = KnownInts(in, 2).count_at(0, "the number of segments");
+  require(compatible(in.shape(2).size(), 1), "the number of segments cannot have the shape {}", in.shape(2));
+  if (!ids.has_rank()) return in.result(DType::string, Shape::unranked());
+  merge(ids, in.shape(0).slice(0, ids.rank()));
+  in.result(DType::string, Shape{count} + in.shape(0).slice(ids.rank()));
+}
+
+void run_segment_join(KernelCall& k) {
+  Tensor& joined = k.output();
+  const int64_t width = joined.shape().slice(1).size();
+  const std::string* part = k[0].data<std::string>();
+  std::vector<bool> is_started(joined.size());
+  for (const int64_t id : k[1].to_ints()) {
+    require(id >= 0 && id < joined.dim(0), "segment {} is out of range for {} segments", id, joined.dim(0));
+    for (int64_t i = id * width; i < (id + 1) * width; ++i) {
+      joined.data<std::string>()[i] += is_started[i] ? k.attrs.text("separator") + *part++ : *part++;
+      is_started[i] = true;
+    }
+  }
+}
+
 void infer_decode_raw(Infer& in) {
   require_dtype(in, 0, DType::string);
   const DType dtype = in.attrs.dtype("dtype");
@@ -252,6 +277,8 @@ const OpDef op::string_join{
     .name = "StringJoin", .operands = {1, Arity::kAny}, .infer = infer_join, .reference = run_join};
 const OpDef op::reduce_join{
     .name = "ReduceJoin", .operands = {2}, .infer = infer_reduce_join, .reference = run_reduce_join};
+const OpDef op::segment_join{
+    .name = "SegmentJoin", .operands = {3}, .infer = infer_segment_join, .reference = run_segment_join};
 const OpDef op::decode_raw{
     .name = "DecodeRaw", .operands = {1, 2}, .infer = infer_decode_raw, .reference = run_decode_raw};
 

@@ -17,6 +17,9 @@ extern const OpDef substring;
 extern const OpDef string_join;
 // (strings, axes) {separator, keep_dims} -> them joined along those axes, the first one innermost.
 extern const OpDef reduce_join;
+// (strings, ids for their leading axes, count) {separator} -> for each id below the count, the slices that
+// have it, joined element by element.
+extern const OpDef segment_join;
 // (strings[, length]) {dtype, little_endian} -> their bytes as numbers along a new last axis. They must be
 // equally long, or are cut or padded with zeros to the length.
 extern const OpDef decode_raw;

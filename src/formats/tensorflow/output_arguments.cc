@@ -91,6 +91,7 @@ constexpr Row kRows[] = {
     {"RaggedTensorFromVariant", "output_nested_splits*output_ragged_rank output_dense_values"},
     {"RaggedTensorToSparse", "sparse_indices sparse_values sparse_dense_shape"},
     {"RefSwitch Switch", "output_false output_true"},
+    {"RegexSplitWithOffsets", "tokens begin_offsets end_offsets row_splits"},
     {"RequantizationRange", "output_min output_max"},
     {"SampleDistortedBoundingBox SampleDistortedBoundingBoxV2 StatelessSampleDistortedBoundingBox",
      "begin size bboxes"},
@@ -115,6 +116,7 @@ constexpr Row kRows[] = {
     {"UnicodeDecodeWithOffsets", "row_splits char_values char_to_byte_starts"},
     {"Unique UniqueV2", "y idx"},
     {"UniqueWithCounts UniqueWithCountsV2", "y idx count"},
+    {"WordpieceTokenizeWithOffsets", "output_values output_row_lengths start_values limit_values"},
 };
 
 }  // namespace

@@ -48,8 +48,26 @@ def parse(serialized, features):
 SPARSE_AND_DENSE = {"sparse_types": [tf.string, tf.int64], "dense_shapes": [[], [4]]}
 DEFAULTS = [np.int64([]), np.float32([1, 2, 3, 4])]
 
+COLUMNS = [np.int64([]), np.float32([0.5]), as_array(["?"])]
+RECORDS = as_array([["1,2.5,a", '-7,,"b,""c"""'], [' 3 ,"1e3",', '\n4,NA,""']])
+
 test_op = table(
     [
+        Case("DecodeCSV", RECORDS, COLUMNS, na_value="NA"),
+        Case("DecodeCSV", RECORDS[:0], COLUMNS),
+        Case("DecodeCSV", as_array('1;2;"a"'), COLUMNS, field_delim=";", use_quote_delim=False),
+        Case("DecodeCSV", as_array(['x,1,y,2,,"', "x,3,,,z"]), COLUMNS, select_cols=[1, 3, 4]),
+        *(
+            Case("DecodeCSV", as_array(["1,2,a", record]), COLUMNS).fails(f"record 1: .*{words}")
+            for record, words in [
+                ("1,2", "3 fields"),
+                (",2,a", "no default"),
+                ("x,2,a", "not a valid int64"),
+                ('1,2,"a', "not closed"),
+                ('1,2,"a"b"', "doubled"),
+                ("1,2,a\n", "line end"),
+            ]
+        ),
         *(
             Case(parse, serialized, features=features)
             for features in ("dense", "padded", "sparse", "ragged", "mixed")

@@ -94,6 +94,14 @@ SPARSE = [
         for name, shape in [("Add", (4, 3, 5)), ("Mul", (3, 1)), ("Mul", ()), ("Div", (5,))]
     ),
     Case("SparseDenseCwiseMul", *REPEATED, floats(3)).fails("does not broadcast"),
+    *(
+        Case(op, *sparse(4, 3, 5), const(axes, np.int32), keep_dims=keep)
+        for op in ("SparseReduceSum", "SparseReduceMax")
+        for axes, keep in [([-1], False), ([0, 2], True), ([0, 1, 2], False), (1, False)]
+    ),
+    Case("SparseBincount", *sparse(4, 20, values=ints, low=0), 7, floats(0)),
+    Case("SparseBincount", *sparse(30, values=ints, low=0), 7, ints(0), binary_output=True),
+    Case("SparseBincount", REPEATED[0], np.int32([1, 0, 1]), REPEATED[2], np.int32(2), floats(3)),
 ]
 
 SETS = [
@@ -158,6 +166,9 @@ RAGGED = [
     Case("RaggedRange", ints(0), 3, 1),
     Case("RaggedRange", ints(2), 3, 0).fails("step of 0"),
     Case("RaggedRange", ints(2), ints(3), 1).fails("should be equal"),
+    Case("RaggedBincount", INNER, ints(7, low=0, high=5), 4, floats(7)),
+    Case("RaggedBincount", INNER, longs(1, 1, 1, 0, 2, 2, 9), np.int64(3), floats(0), binary_output=True),
+    Case("RaggedBincount", OUTER, np.int32([0, 0, 0, -1, 0]), 4, floats(0)).fails("-1"),
     Case("RaggedTensorToSparse", [INNER], words(7)),
     Case("RaggedTensorToSparse", [OUTER, INNER], floats(7, 2, 3)),
     Case("RaggedTensorToSparse", [longs(0)], floats(0)),

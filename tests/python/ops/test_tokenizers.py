@@ -8,9 +8,10 @@ from oracle import Case, as_array, table
 
 # Importing the package would load all of its libraries, which takes seconds.
 LIBRARIES = Path(importlib.util.find_spec("tensorflow_text").origin).parent / "python" / "ops"
-for name in ("_regex_split_ops", "_normalize_ops"):
-    tf.load_op_library(str(LIBRARIES / f"{name}.so"))
-wordpiece_ops = tf.load_op_library(str(LIBRARIES / "_wordpiece_tokenizer.so"))
+_, regex_ops, wordpiece_ops = (
+    tf.load_op_library(str(LIBRARIES / f"_{name}.so"))
+    for name in ("normalize_ops", "regex_split_ops", "wordpiece_tokenizer")
+)
 
 SENTENCES = as_array(["Hello, wörld!!  ok", "", " ", "a b\0c d", "日本語 text.", "ﬁ Straße ① e\u0301 \u00e9"])
 VOCABULARY = ["un", "##aff", "##able", "##a", "a", "ab", "##é", "é", "unaffable!"]
@@ -31,11 +32,17 @@ def wordpiece(words, **attrs):
         return list(wordpiece_ops.wordpiece_tokenize_with_offsets(words, vocabulary, **usual | attrs))
 
 
+def in_function(words):
+    """There, outputs are referred to by name."""
+    return tf.function(lambda x: wordpiece(x) + list(regex_ops.regex_split_with_offsets(x, "(a)", "")))(words)
+
+
 test_op = table(
     [
         Case("RegexSplitWithOffsets", SENTENCES, r"(\s+)", ""),
         Case("RegexSplitWithOffsets", SENTENCES, r"(\s|[!,.]|\p{Han})", r"[!,]|\p{Han}"),
         Case("RegexSplitWithOffsets", SENTENCES, r"(l)+", "l+"),
+        Case(in_function, WORDS),
         Case("CaseFoldUTF8", SENTENCES),
         *(
             Case("NormalizeUTF8", SENTENCES, normalization_form=form)
