@@ -18,8 +18,6 @@
 #include <utility>
 #include <vector>
 
-#pragma GCC visibility push(default)
-
 namespace thaw {
 
 class Error : public std::runtime_error {
@@ -196,5 +194,3 @@ class Session {
 };
 
 }  // namespace thaw
-
-#pragma GCC visibility pop

@@ -87,11 +87,11 @@ const Tensor& Outputs::operator[](std::string_view name) const {
                                                   core::suggest(name, names)));
 }
 
-struct [[gnu::visibility("hidden")]] Model::Parts : core::Engine {
+struct Model::Parts : core::Engine {
   using Engine::Engine;
 };
 
-struct [[gnu::visibility("hidden")]] Model::Variables : core::SessionState {};
+struct Model::Variables : core::SessionState {};
 
 Model Model::load(const std::string& path, const Options& options) {
   return translating([&] { return Model(std::make_shared<const Parts>(path, to_core(options))); });

@@ -7,16 +7,20 @@
 
 #include "base/convert.h"
 #include "base/text.h"
+#include "python/gil.h"
 
 namespace thaw::core {
 namespace {
 
-// The slow paths are written in Python.
-nb::object helper(const char* name) { return nb::module_::import_("thaw._arrays").attr(name); }
-
 nb::object checked(PyObject* result) {
   if (result == nullptr) throw nb::python_error();
   return nb::steal(result);
+}
+
+// The slow paths are written in Python.
+nb::object call_helper(const char* name, const nb::tuple& arguments) {
+  const nb::object helper = nb::module_::import_("thaw._arrays").attr(name);
+  return checked(without_unwinding([&] { return PyObject_CallObject(helper.ptr(), arguments.ptr()); }));
 }
 
 // By the codes of Python's struct module.
@@ -47,7 +51,8 @@ nb::dlpack::dtype to_dlpack(DType dtype) {
 }
 
 Tensor read_strings(nb::handle value, const ArraySpec& input) {
-  const nb::object shape_and_items = helper("flatten_strings")(value, to_python(quote(input.name)));
+  const nb::object shape_and_items =
+      call_helper("flatten_strings", nb::make_tuple(value, to_python(quote(input.name))));
   Shape shape;
   for (const nb::handle dim : shape_and_items[0]) shape.push_back(nb::cast<int64_t>(dim));
   Tensor strings = Tensor::allocate(DType::string, shape);
@@ -64,7 +69,7 @@ nb::object strings_to_numpy(const Tensor& strings) {
   }
   nb::list shape;
   for (const int64_t dim : strings.shape()) shape.append(dim);
-  return helper("object_array")(items, shape);
+  return call_helper("object_array", nb::make_tuple(items, shape));
 }
 
 }  // namespace
@@ -104,8 +109,8 @@ Tensor FeedReader::read(nb::handle value, const ArraySpec& input) {
   if (input.dtype == DType::string) return read_strings(value, input);
   Tensor feed = borrow(value);
   if (!feed) {
-    feed =
-        borrow(helper("plain_array")(value, to_python(quote(input.name)), to_python(describe_type(input))));
+    feed = borrow(call_helper(
+        "plain_array", nb::make_tuple(value, to_python(quote(input.name)), to_python(describe_type(input)))));
   }
   require(static_cast<bool>(feed), "the feed of the input {} has a type that no model takes",
           quote(input.name));

@@ -7,6 +7,7 @@
 
 #include "api/engine.h"
 #include "python/arrays.h"
+#include "python/gil.h"
 
 namespace thaw::core {
 namespace {
@@ -22,26 +23,6 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
     PyErr_SetObject(type.ptr(), to_python(error.what()).ptr());
   }
 }
-
-class ReleasedGil {
- public:
-  ReleasedGil() = default;
-  ReleasedGil(const ReleasedGil&) = delete;
-  ReleasedGil& operator=(const ReleasedGil&) = delete;
-
-  // At exit, Python before 3.14 unwinds a daemon thread that asks for the GIL, which would abort the process
-  // from here. The thread waits for the end, as in later versions.
-  ~ReleasedGil() {
-    try {
-      PyEval_RestoreThread(thread_);
-    } catch (...) {
-      while (true) pause();
-    }
-  }
-
- private:
-  PyThreadState* thread_ = PyEval_SaveThread();
-};
 
 // Calls `work(should_stop)` without the GIL. What a signal's handler raises, as Ctrl-C's does, stops the work
 // and is raised here.

@@ -190,7 +190,7 @@ size_t Feeds::choose_input(std::optional<size_t> named) const {
 
 std::optional<PicturePreparer> Feeds::preparer_for(const ArraySpec& input) {
   if (input.dtype == DType::string) return std::nullopt;
-  const PicturePreparer preparer =
+  PicturePreparer preparer =
       with_context([&] { return "input " + quote(input.name); },
                    [&] { return PicturePreparer(options_, input.dtype, input.shape); });
   uses_options_ = true;

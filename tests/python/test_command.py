@@ -185,7 +185,8 @@ def parser(tmp_path):
 
 @pytest.mark.parametrize("name", ["examples.jsonl", "renamed.txt"])
 def test_examples_are_typed_by_the_graph(tmp_path, parser, name):
-    text = '\ufeff{"ids": [5, 2.0], "weight": 1, "word": "é"}\r\n\r\n {"ids": [[0, -1]], "wieght": 2, "word": null}'
+    text = '\ufeff{"ids": [5, 2.0], "weight": 1, "word": "é"}\r\n\r\n'
+    text += ' {"ids": [[0, -1]], "wieght": 2, "word": null}'
     (tmp_path / name).write_bytes(text.encode())
     assert values(parser, name) == {"ids": [[5, 2], [0, -1]], "weight": [1, 9], "word": ["é", "none"]}
     assert "no feature 'wieght'; did you mean 'weight'" in command("run", parser, name).stderr

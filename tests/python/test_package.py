@@ -239,7 +239,7 @@ import sys, threading, time, thaw
 def work(model):
     while True:
         model.run(1)
-for path in sys.argv[1:]:
+for path in sys.argv[1:] * 2:
     threading.Thread(target=work, args=[thaw.load(path)], daemon=True).start()
 time.sleep(0.05)
 print("done")
