@@ -116,7 +116,7 @@ Labelled multiply(const Labelled& a, const Labelled& b, const Ints& result) {
   const Val left = transpose_a ? as_matrices(a, batch, summed, rows) : as_matrices(a, batch, rows, summed);
   const Val right =
       transpose_b ? as_matrices(b, batch, columns, summed) : as_matrices(b, batch, summed, columns);
-  const Labelled product{matmul(left, right, transpose_a, transpose_b), batch + rows + columns};
+  Labelled product{matmul(left, right, transpose_a, transpose_b), batch + rows + columns};
   if (rows.size() == 1 && columns.size() == 1) return product;
   Vals dims;
   append_dims(dims, product, batch);

@@ -121,7 +121,6 @@ struct Algebra {
   static Results solve(const Problem& p) {
     const std::string& part = p.attrs.text("part");
     if (part == "all" || p.b.size() == 0) return {solve_general(p.a, p.b)};
-    require_pivots(p.a);
     if (part == "lower") return {p.a.template triangularView<Eigen::Lower>().solve(p.b)};
     return {p.a.template triangularView<Eigen::Upper>().solve(p.b)};
   }

@@ -3,7 +3,7 @@
 #include "ir/builder.h"
 
 // Linear algebra on batches of real or complex matrices [..., rows, columns], computed in double precision.
-// A singular matrix is an error where it would have to be inverted.
+// A singular matrix is an error where it would have to be inverted, but a triangular one gives infinities.
 
 namespace thaw::core::op {
 

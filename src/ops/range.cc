@@ -17,7 +17,8 @@ int64_t range_length(T start, T limit, T delta) {
   if constexpr (std::integral<T>) {
     const auto distance = static_cast<uint64_t>(delta > 0 ? limit - start : start - limit);
     const auto step = static_cast<uint64_t>(delta > 0 ? delta : -delta);
-    length = static_cast<double>(distance / step + (distance % step != 0));
+    const uint64_t steps = distance / step + (distance % step != 0);
+    length = static_cast<double>(steps);
   } else {
     length = std::ceil(std::abs((limit - start) / delta));
   }

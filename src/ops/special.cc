@@ -29,6 +29,12 @@ double inverse_erf(double x) {
   return std::abs(x) < 0.5 ? y - (std::erf(y) - x) * std::exp(y * y) / (2 * std::numbers::inv_sqrtpi) : y;
 }
 
+// With one parameter at 0, it is the limit.
+double incomplete_beta(double a, double b, double x) {
+  if (x >= 0 && x <= 1 && std::min(a, b) == 0 && std::max(a, b) > 0) return a == 0 ? 1 : 0;
+  return math::betainc(a, b, x);
+}
+
 constexpr Function kFunctions[] = {
     {"gammaln", 1, [](const Arguments& x) { return math::lgamma(x[0]); }},
     {"digamma", 1, [](const Arguments& x) { return x[0] == 0 ? -INFINITY : math::digamma(x[0]); }},
@@ -36,7 +42,7 @@ constexpr Function kFunctions[] = {
     {"zeta", 2, [](const Arguments& x) { return math::zeta(x[0], x[1]); }},
     {"gammainc", 2, [](const Arguments& x) { return math::igamma(x[0], x[1]); }},
     {"gammaincc", 2, [](const Arguments& x) { return math::igammac(x[0], x[1]); }},
-    {"betainc", 3, [](const Arguments& x) { return math::betainc(x[0], x[1], x[2]); }},
+    {"betainc", 3, [](const Arguments& x) { return incomplete_beta(x[0], x[1], x[2]); }},
     {"ndtri", 1, [](const Arguments& x) { return inverse_normal(x[0]); }},
     {"erfinv", 1, [](const Arguments& x) { return inverse_erf(x[0]); }},
     {"i0", 1, [](const Arguments& x) { return math::bessel_i0(x[0]); }},

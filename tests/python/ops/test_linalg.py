@@ -67,6 +67,7 @@ SYSTEMS = [
     Case("MatrixInverse", SINGULAR).fails("not invertible"),
     Case("MatrixInverse", floats(2, 3)).fails("not square"),
     Case("MatrixInverse", floats(2)).fails("matrices"),
+    Case("MatrixTriangularSolve", np.float32([[1, 0], [2, 0]]), np.float32([[1], [3]])),
     Case("MatrixSolve", SINGULAR, floats(2, 1)).fails("not invertible"),
     Case("MatrixSolve", regular(3), floats(2, 1)).fails("rows"),
     *(
@@ -130,6 +131,9 @@ SPECIAL_FUNCTIONS = [
     Case("Polygamma", np.float32([[0], [1], [3], [1.5]]), floats(6, low=0.1, high=9)),
     Case("Betainc", floats(9, low=0.1, high=9), floats(9, low=0.1, high=9), floats(9, low=0, high=1)),
     Case("Betainc", np.float32(2), np.float32(0.5), EDGES),
+    Case(
+        "Betainc", np.float32([0, 0, 2, 2, 0]), np.float32([2, 2, 0, 0, 0]), np.float32([0, 0.5, 0.5, 1, 0.5])
+    ),
     Case("Lgamma", floats(2, 3, dtype=np.float64)),
     Case("Digamma", floats(0, 3)),
 ]
