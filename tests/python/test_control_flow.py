@@ -211,10 +211,12 @@ def test_values_that_only_gradients_read_need_no_support():
 def test_conditions_that_are_not_booleans():
     with new_graph(functional=True) as graph:
         x, p, _ = inputs()
-        branches = [tf.function(f).get_concrete_function(x) for f in (lambda x: x + 1, lambda x: -x)]
+        yes, no = (tf.function(f).get_concrete_function(x) for f in (lambda x: x + 1, lambda x: -x))
         number = tf.cast(p, tf.int32)
-        outputs = [tf.raw_ops.If(cond=cond, input=[x], Tout=[tf.float32], then_branch=branches[0], else_branch=branches[1])[0]
-                   for cond in (number, x[:number])]  # fmt: skip
+        outputs = [
+            tf.raw_ops.If(cond=cond, input=[x], Tout=[tf.float32], then_branch=yes, else_branch=no)[0]
+            for cond in (number, x[:number])
+        ]
     assert_imports(graph, *outputs)
 
 
@@ -312,7 +314,8 @@ def test_rewired_graphs_never_crash():
         graph_def = graph.as_graph_def()
         nodes = [node for node in graph_def.node if node.input]
         node = choices.choice(nodes)
-        node.input[choices.randrange(len(node.input))] = choices.choice(nodes).name + choices.choice(["", ":1"])
+        other = choices.choice(nodes).name + choices.choice(["", ":1"])
+        node.input[choices.randrange(len(node.input))] = other
         choices.choice(nodes).op = choices.choice(["Merge", "Switch", "Identity", "Exit", "NextIteration"])
         try:
             load(graph_def)
