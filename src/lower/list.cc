@@ -7,6 +7,7 @@
 
 #include "lower/families.h"
 #include "lower/loops.h"
+#include "ops/elementwise.h"
 
 namespace thaw::core {
 namespace {
@@ -157,6 +158,7 @@ constexpr Lowering kLowerings[] = {
     {"TensorArrayClose TensorArrayCloseV2 TensorArrayCloseV3", [](Call&) { return Vals{}; }},
 
     {"OptionalFromValue OptionalNone", [](Call& c) { return optional_of(c); }, 0},
+    {"OptionalHasValue", [](Call& c) { return greater(list_length(c[0]), 0); }},
     {"OptionalGetValue", [](Call& c) { return optional_components(c); }},
 };
 

@@ -79,7 +79,7 @@ class Importer {
     const auto read = [&](const SavedTensor& tensor) {
       return call.builder.constant(stored_.checkpoint->read(tensor.key, tensor.box));
     };
-    const Vals table = lowering->lower(call);
+    Vals table = lowering->lower(call);
     call.builder.add_all(op::table_insert,
                          {table.at(0), read(saved->second.keys), read(saved->second.values)},
                          {{"replace", true}});

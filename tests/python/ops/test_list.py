@@ -104,6 +104,12 @@ def optional(a, b):
     return ops.OptionalGetValue(optional=both, output_types=[a.dtype, b.dtype], output_shapes=[None, None])
 
 
+def has_value(x):
+    return [
+        ops.OptionalHasValue(optional=o) for o in (ops.OptionalFromValue(components=[x]), ops.OptionalNone())
+    ]
+
+
 def no_value(x):
     return x + ops.OptionalGetValue(optional=ops.OptionalNone(), output_types=[x.dtype], output_shapes=[None])
 
@@ -234,6 +240,7 @@ CASES = [
     Case(element_shape, -1),
     Case(nested, floats(2, 3)),
     Case(optional, floats(2), ints(3)),
+    Case(has_value, floats(2)),
     Case(no_value, floats(2)).fails(),
     Case(running_sums, floats(5, 3)),
     Case(array_pack, floats(3, 2)),
