@@ -26,7 +26,6 @@ class Importer {
         report_(report),
         model_(open_model(stored.def)),
         graph_(model_->graph()),
-        loose_writes_(loose_writes(graph_)),
         restores_(find_restores(*model_, stored.restore_op)) {}
 
   Module import(const ImportOptions& options) {
@@ -62,12 +61,19 @@ class Importer {
 
   std::optional<Vals> intercept(const SourceGraph& graph, int node, Call& call) {
     if (is_one_of(call.op, kVocabularyOps)) return initialize_table_from_text(call, call[1]);
+    if (call.op.starts_with("TensorArray")) refuse_loose_write(graph, node);
     if (&graph != &graph_) return std::nullopt;
-    if (loose_writes_.contains(node)) refuse("no op on the TensorArray takes the flow that this write gives");
     if (fills_used_table(node)) fills_in_entries_.insert(node);
     if (!contains(call.op, "HashTable")) return std::nullopt;
     tables_.insert(node);
     return is_initializing_ ? restore_table(node, call) : std::nullopt;
+  }
+
+  void refuse_loose_write(const SourceGraph& graph, int node) {
+    const auto [writes, is_new] = loose_writes_.try_emplace(&graph);
+    if (is_new) writes->second = loose_writes(graph);
+    if (writes->second.contains(node))
+      refuse("no op on the TensorArray takes the flow that this write gives");
   }
 
   std::optional<Vals> restore_table(int node, Call& call) const {
@@ -136,7 +142,7 @@ class Importer {
   ImportReport& report_;
   const std::unique_ptr<SourceModel> model_;
   const SourceGraph& graph_;
-  const std::set<int> loose_writes_;
+  std::map<const SourceGraph*, std::set<int>> loose_writes_;  // of the main graph and the functions
   const Restores restores_;
   std::set<int> tables_;            // the nodes of those that the entries use
   std::set<int> fills_in_entries_;  // these need no initializer, and may depend on the inputs

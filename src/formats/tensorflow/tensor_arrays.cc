@@ -61,6 +61,9 @@ std::set<int> loose_writes(const SourceGraph& graph) {
       if (contains(graph[node].op, verb)) writes.insert(node);
     }
   }
+  for (const Port result : graph.results) {
+    if (!result.is_control()) flows.push_back(result.node);
+  }
   walk(flows, [&](int node) {
     writes.erase(node);
     std::vector<int> sources;

@@ -245,6 +245,7 @@ CASES = [
     Case(running_sums, floats(5, 3)),
     Case(array_pack, floats(3, 2)),
     Case(array_write_by_control_edge, floats(2)).refused("flow"),
+    Case(lambda x: tf.function(array_write_by_control_edge)(x), floats(2)).refused("flow"),
 ]
 for version in ("", "V2", "V3"):
     CASES += [
