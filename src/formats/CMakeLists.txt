@@ -1,3 +1,4 @@
-add_subdirectory(tensorflow)
+add_subdirectory(common)
 add_subdirectory(keras)
-thaw_library(formats PUBLIC thaw_tensorflow)
+add_subdirectory(tensorflow)
+thaw_library(formats PUBLIC thaw_tensorflow PRIVATE thaw_keras)

@@ -13,16 +13,13 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::string_view kReadable = "Thaw reads TensorFlow's GraphDef, SavedModel and MetaGraph";
+constexpr std::string_view kReadable =
+    "Thaw reads TensorFlow's GraphDef, SavedModel and MetaGraph, and Keras models";
 constexpr std::string_view kTableMagic = "\x57\xfb\x80\x8b\x24\x75\x47\xdb";  // ends a checkpoint's index
 constexpr size_t kSearched = size_t{1} << 16;
 
 [[noreturn]] void refuse_format(std::string_view what, std::string_view next_step) {
   refuse("this is {}, which Thaw does not read; {}", what, next_step);
-}
-
-[[noreturn]] void refuse_keras(std::string_view what) {
-  refuse_format(what, "load it in Keras and write a SavedModel with model.export(FOLDER)");
 }
 
 [[noreturn]] void refuse_converted(std::string_view what) {
@@ -43,17 +40,18 @@ bool has_at(std::string_view bytes, size_t offset, std::string_view magic) {
   return bytes.size() > offset && bytes.substr(offset).starts_with(magic);
 }
 
+// A zip file lists its members at its end.
+bool is_keras_archive(std::string_view bytes) {
+  const std::string_view tail = bytes.substr(bytes.size() - std::min(bytes.size(), kSearched));
+  const std::string_view head = bytes.substr(0, 64);
+  return bytes.starts_with("PK\x03\x04") &&
+         (contains(head, "metadata.json") ||
+          (contains(tail, "model.weights.") && contains(tail, "config.json")));
+}
+
 void reject_by_magic(std::string_view bytes) {
   const std::string_view head = bytes.substr(0, kSearched);
-  const std::string_view tail = bytes.substr(bytes.size() - head.size());
-  if (bytes.starts_with("\x89HDF\r\n\x1a\n")) {
-    require(contains(bytes, "model_config"),
-            "this HDF5 file holds weights at most, and no model; load the weights into their Keras model and "
-            "write a SavedModel with model.export(FOLDER)");
-    refuse_keras("a Keras HDF5 model");
-  }
   if (bytes.starts_with("PK\x03\x04")) {
-    if (contains(tail, "model.weights.") && contains(tail, "config.json")) refuse_keras("a .keras model");
     if (contains(head, "data.pkl")) refuse_pytorch();
     require(!contains(head.substr(0, 512), ".npy"), "this is an .npz file of arrays; give the model first");
     fail_archive();
@@ -93,7 +91,7 @@ std::optional<Format> recognise_text(std::string_view bytes) {
     fail(
         "this is an HTML or XML page, not a model; download the raw file rather than the page that shows it");
   }
-  if (text.starts_with('{') && contains(text, "\"class_name\"")) refuse_keras("a Keras model's JSON");
+  if (text.starts_with('{') && contains(text, "\"class_name\"")) return Format::keras_json;
   const std::string_view field = text.substr(0, text.find_first_of(" \t\r\n:{<"));
   if (is_one_of(field, "model_checkpoint_path all_model_checkpoint_paths")) fail_checkpoint();
   if (is_one_of(field, "node library versions version")) return Format::graph_def;
@@ -182,6 +180,8 @@ std::optional<Format> recognise_binary(std::string_view bytes) {
 }  // namespace
 
 Format recognise(std::string_view bytes) {
+  if (bytes.starts_with("\x89HDF\r\n\x1a\n")) return Format::keras_hdf5;
+  if (is_keras_archive(bytes)) return Format::keras_archive;
   reject_by_magic(bytes);
   const std::optional<Format> format = is_text(bytes) ? recognise_text(bytes) : recognise_binary(bytes);
   require(format.has_value(), "this is not a model, or its start is damaged; {}", kReadable);

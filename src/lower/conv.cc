@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "codecs/xla.h"
 #include "lower/families.h"
+#include "lower/recipes.h"
 #include "lower/spatial.h"
 #include "ops/elementwise.h"
 #include "ops/gather.h"
@@ -19,12 +20,8 @@ namespace {
 
 int spatial_rank(const Call& c) { return c.op.find("3D") == std::string_view::npos ? 2 : 3; }
 
-// A depthwise filter [height, width, in, multiplier] has one group for each input channel.
-Val grouped_filter(const Call& c, Val filter) {
-  if (c.op.find("Depthwise") == std::string_view::npos) return filter;
-  filter = ensure_shape(filter, Shape::of_rank(4));
-  const Val one = c.builder.number(1, DType::int32);
-  return reshape(filter, stack({dim(filter, 0), dim(filter, 1), one, dim(filter, 2) * dim(filter, 3)}));
+Val filter_of(const Call& c) {
+  return c.op.find("Depthwise") == std::string_view::npos ? c[1] : grouped_filter(c[1], 2);
 }
 
 // Any divisor of the filter's channels would fit a grouped convolution, but not a depthwise one.
@@ -36,7 +33,7 @@ Val checked_depth(const Call& c, Val x, Val filter) {
 
 // With the channels last.
 Val convolve(const Call& c, const Spatial& spatial) {
-  return conv(checked_depth(c, spatial.enter(c[0]), c[1]), grouped_filter(c, c[1]), spatial.window());
+  return conv(checked_depth(c, spatial.enter(c[0]), c[1]), filter_of(c), spatial.window());
 }
 
 Val lower_conv(Call& c) {
@@ -50,10 +47,7 @@ Val lower_batched_conv(Call& c) {
   require(rank >= 1 && rank <= kMaxSpatialAxes, "it cannot have {} strides", rank + 2);
   const Spatial spatial(c, static_cast<int>(rank));
   const auto apply = [&](Val x) { return spatial.leave(conv(spatial.enter(x), c[1], spatial.window())); };
-  if (c.integer("batch_dims", 1) == 1) return apply(c[0]);
-  const Val shape = shape_of(c[0]);
-  const Val y = apply(reshape(c[0], concat({c.builder.ints({-1}), slice_axis(shape, 0, -rank - 1)}, 0)));
-  return reshape(y, concat({slice_axis(shape, 0, 0, -rank - 1), slice_axis(shape_of(y), 0, 1)}, 0));
+  return c.integer("batch_dims", 1) == 1 ? apply(c[0]) : with_one_batch_axis(c[0], rank + 1, apply);
 }
 
 Val lower_conv_transpose(Call& c) {
@@ -66,8 +60,7 @@ Val lower_conv_transpose(Call& c) {
   } else if (spatial.is_channels_first()) {
     shape = gather(shape, c.builder.ints(rank == 2 ? Ints{0, 2, 3, 1} : Ints{0, 2, 3, 4, 1}));
   }
-  return spatial.leave(
-      checked_depth(c, conv_transpose(x, grouped_filter(c, c[1]), shape, spatial.window()), c[1]));
+  return spatial.leave(checked_depth(c, conv_transpose(x, filter_of(c), shape, spatial.window()), c[1]));
 }
 
 Val lower_fused_conv(Call& c) {

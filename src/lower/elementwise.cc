@@ -3,6 +3,7 @@
 
 #include "lower/axes.h"
 #include "lower/families.h"
+#include "lower/recipes.h"
 #include "ops/assertion.h"
 #include "ops/gather.h"
 #include "ops/join.h"
@@ -155,7 +156,7 @@ constexpr Lowering kLowerings[] = {
     {"Elu", kUnary<Unary::elu>},
     {"Selu", kUnary<Unary::selu>},
     {"Softplus", kUnary<Unary::softplus>},
-    {"Softsign", [](Call& c) { return c[0] / (abs(c[0]) + 1); }},
+    {"Softsign", [](Call& c) { return softsign(c[0]); }},
 
     {"Add AddV2", kBinary<Binary::add>},
     {"AddN AccumulateNV2", [](Call& c) { return add_n(c); }},

@@ -1,5 +1,6 @@
 // Batch normalisation, as plain arithmetic that the optimiser folds into its neighbours, and LRN.
 #include "lower/families.h"
+#include "lower/recipes.h"
 #include "ops/elementwise.h"
 #include "ops/layout.h"
 #include "ops/lrn.h"
@@ -10,19 +11,8 @@
 namespace thaw::core {
 namespace {
 
-struct Statistics {
-  Val mean;
-  Val variance;
-};
-
-Statistics statistics_of(Val x, int rank) {
-  const Ints axes = rank == 5 ? Ints{0, 1, 2, 3} : Ints{0, 1, 2};
-  const Val mean = reduce(Reduction::mean, x, axes);
-  return {mean, reduce(Reduction::mean, square(x - mean), axes)};
-}
-
 // What training makes of the running statistics: it moves them towards the batch's unbiased ones.
-Statistics updated_statistics(Call& c, Val x, const Statistics& batch) {
+Moments updated_statistics(Call& c, Val x, const Moments& batch) {
   const Val count = size_of(x, DType::int64) / maximum(dim(x, -1, DType::int64), 1);
   const Val unbiased = batch.variance * (cast(count, x.dtype()) / cast(maximum(count - 1, 1), x.dtype()));
   const double rate = c.real("exponential_avg_factor", 1);
@@ -37,11 +27,10 @@ Vals fused_batch_norm(Call& c) {
   const Val x = cast(is_channels_first ? to_channels_last(c[0], rank) : c[0], compute_type(c[0].dtype()));
 
   const bool is_training = c.flag("is_training", true);
-  const Statistics used = is_training ? statistics_of(x, rank) : Statistics{c[3], c[4]};
-  const Statistics running = is_training ? updated_statistics(c, x, used) : used;
-  const Val factor = c[1] * rsqrt(used.variance + c.real("epsilon", 1e-4F));
-  const Val y = cast((x - used.mean) * factor + c[2], c[0].dtype());
-
+  const Moments used =
+      is_training ? moments(x, rank == 5 ? Ints{0, 1, 2, 3} : Ints{0, 1, 2}, false) : Moments{c[3], c[4]};
+  const Moments running = is_training ? updated_statistics(c, x, used) : used;
+  const Val y = cast(standardize(x, used, c.real("epsilon", 1e-4F), c[1], c[2]), c[0].dtype());
   Vals outputs = {is_channels_first ? to_channels_first(y, rank) : y, running.mean, running.variance,
                   used.mean, used.variance};
   if (c.op == "FusedBatchNormV3") outputs.push_back(c.builder.number(0, x.dtype()));  // cuDNN's scratch space
@@ -50,8 +39,8 @@ Vals fused_batch_norm(Call& c) {
 
 // The inputs are x, mean, variance, offset and scale.
 Val global_batch_norm(Call& c) {
-  const Val factor = rsqrt(c[2] + c.attrs.real("variance_epsilon"));
-  return (c[0] - c[1]) * (c.attrs.flag("scale_after_normalization") ? c[4] * factor : factor) + c[3];
+  const Val scale = c.attrs.flag("scale_after_normalization") ? c[4] : Val{};
+  return standardize(c[0], {c[1], c[2]}, c.attrs.real("variance_epsilon"), scale, c[3]);
 }
 
 Val lrn(Call& c) {

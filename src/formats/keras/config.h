@@ -41,6 +41,8 @@ class Config {
   size_t size() const { return items().size(); }
   // A copy with one member added or replaced.
   Config with(std::string_view key, Config value) const;
+  // The same list, tuple or object with as many other items.
+  Config with_items(std::vector<Config> items) const;
 
   bool flag() const;
   int64_t integer() const;  // also the index of a reference

@@ -12,22 +12,27 @@ namespace thaw::core::keras {
 
 class Weights;
 
-// What wrote the model.
+// A tensor between layers.
+struct Masked {
+  Val value;
+  Val mask;  // boolean, usually with all the axes of `value` but the last; unset where nothing is masked
+  std::optional<DType> narrowed;  // the 16-bit type that Keras has for what is float32 here
+};
+using Maskeds = std::vector<Masked>;
+
+// What wrote the model, and what all its layers share.
 struct Origin {
   int major = 2;  // of Keras
   int minor = 0;
   bool is_tf_keras = false;  // Keras 2 as part of TensorFlow
   bool is_theano = false;
+  bool has_channels_first = false;  // in any layer, which tells how Keras was set up
   // The content of a file under assets/ of a .keras archive, by its path there; nothing if there is none.
   std::function<std::optional<std::string>(const std::string& path)> read_asset;
+  // Sees the outputs of each layer of a model, and may replace them. A shared layer's are numbered on from
+  // call to call.
+  std::function<void(const std::string& path, const std::string& type, size_t index, Masked& output)> visit;
 };
-
-// A tensor between layers.
-struct Masked {
-  Val value;
-  Val mask;  // boolean, usually with all the axes of `value` but the last; unset where nothing is masked
-};
-using Maskeds = std::vector<Masked>;
 
 // The arguments of one call of a layer. Wherever they hold a tensor, `positional` and `keywords` have a
 // reference to one of `tensors`.
@@ -45,8 +50,8 @@ using Activation = Val (*)(Val);
 class Layer {
  public:
   // `spec` has the "class_name" and the "config".
-  Layer(Builder& builder, const Origin& origin, const Config& spec, std::string path, const Weights& weights,
-        Arguments arguments);
+  Layer(Builder& builder, const Origin& origin, const Config& spec, std::string path,
+        std::shared_ptr<Weights> weights, Arguments arguments);
 
   // Finds the rule and runs it. Refuses a class that has none, and fails if the rule leaves weights unread.
   Maskeds lower();
@@ -54,7 +59,7 @@ class Layer {
   // The tensors of the first argument. Floats have been cast to `dtype`, unless the rule has kAsGiven.
   Val operator[](size_t i) const;
   size_t count() const { return inputs.size(); }
-  Val mask(size_t i = 0) const { return inputs.at(i).mask; }
+  Val mask(size_t i = 0) const { return i < count() ? inputs[i].mask : Val{}; }
   // An input as `dtype`, even if it was an integer.
   Val floats(size_t i = 0) const;
   // An input's rank; refuses the layer if it is not known.
@@ -67,8 +72,8 @@ class Layer {
   // An argument that is one tensor; unset for null. A plain value becomes a constant, of `dtype` if given.
   Val tensor(const Config& argument, std::optional<DType> dtype = {}) const;
 
-  // The next weight, in the order in which Keras creates them, as `dtype`. It must fit `shape`, which may have
-  // open dimensions. `role` ("kernel") is for messages.
+  // The next weight, in the order in which Keras creates them, as `dtype`. It must fit `shape`, which may
+  // have open dimensions. `role` ("kernel") is for messages.
   Val weight(std::string_view role, const Shape& shape);
   Tensor stored_weight(std::string_view role, const Shape& shape);  // in the type that the file has
   size_t weights_left() const;
@@ -110,7 +115,10 @@ class Layer {
   Vals output_masks;
 
  private:
-  const Weights* weights_;
+  friend Maskeds lower_model(Layer& model);
+
+  std::shared_ptr<Weights> weights_;
+  bool shares_weights_ = false;  // with the layer that it is part of
 };
 
 // What a rule may ask for, joined with |.
@@ -134,6 +142,11 @@ struct LayerRule {
 
 using LayerRules = std::span<const LayerRule>;
 
+// The class of a layer, without its package.
+std::string class_of(const Config& spec);
+// Whether there is a rule for a layer. If not, it is the user's own code.
+bool is_built_in(const Config& spec, const Origin& origin);
+
 // Refuses a name that Keras does not have.
 Activation find_activation(std::string_view name, const Origin& origin);
 
@@ -142,7 +155,8 @@ struct WeightCount {
   int64_t trainable = 0;
   int64_t fixed = 0;
 };
-// For a class that is not a model or a wrapper. Every layer that has weights needs a line in weight_counts.cc.
+// For a class that is not a model or a wrapper. Every layer that has weights needs a line in
+// weight_counts.cc.
 WeightCount count_weights(const Config& spec, const Origin& origin);
 
 }  // namespace thaw::core::keras

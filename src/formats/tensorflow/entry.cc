@@ -1,6 +1,7 @@
 #include "formats/tensorflow/entry.h"
 
 #include "base/text.h"
+#include "formats/common/options.h"
 #include "formats/tensorflow/found.h"
 #include "formats/tensorflow/input_types.h"
 #include "formats/tensorflow/op_kinds.h"
@@ -176,9 +177,7 @@ class EntryImporter {
   void apply_shapes() {
     for (const auto& [name, shape] : options_.shapes) {
       Endpoint& input = name.empty() ? only_input() : input_called(name);
-      require(!input.type.shape.has_rank() || input.type.shape.rank() == shape.rank(),
-              "--shape gives {} {} dimensions, but it is {}", quote(input.name), shape.rank(), input.type);
-      input.type.shape = shape;
+      override_shape(input.name, input.type, shape);
       if (input.fallback && !compatible(input.fallback.shape(), shape)) input.fallback = {};
     }
   }
@@ -192,9 +191,7 @@ class EntryImporter {
   Endpoint& only_input() {
     const auto is_required = [](const Endpoint& input) { return !input.fallback; };
     if (inputs_.size() == 1) return inputs_[0];
-    require(std::ranges::count_if(inputs_, is_required) == 1,
-            "--shape needs a name, as in --shape NAME=1,224,224,3; the inputs are [{}]",
-            printable(join(input_names())));
+    if (std::ranges::count_if(inputs_, is_required) != 1) fail_unnamed_shape(input_names());
     return *std::ranges::find_if(inputs_, is_required);
   }
 
@@ -203,8 +200,7 @@ class EntryImporter {
       return name == input.name ||
              name == fmt::format("{}:{}", graph_[input.port.node].name, input.port.index);
     });
-    if (found == inputs_.end())
-      fail("--shape: there is no input {}; {}", quote(name), suggest(name, input_names()));
+    if (found == inputs_.end()) fail_misnamed_shape(name, input_names());
     return *found;
   }
 

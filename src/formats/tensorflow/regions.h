@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "formats/tensorflow/stand_in.h"
+#include "formats/common/stand_in.h"
 
 // Conditions and loops, as both forms of TensorFlow's control flow need them. `owner` names the node that a
 // problem is reported for.

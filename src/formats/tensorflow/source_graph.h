@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "formats/common/words.h"
 #include "ir/attrs.h"
 
 namespace thaw::core {
@@ -121,10 +122,5 @@ class SourceModel {
   mutable std::map<FunctionName, SourceGraph> bodies_;
   mutable std::unordered_map<const proto::TensorProto*, Tensor> tensors_;
 };
-
-// The parts of `text` between its spaces.
-std::vector<std::string_view> words(std::string_view text);
-// Whether `op` is one of `names`, which are separated by spaces.
-bool is_one_of(std::string_view op, std::string_view names);
 
 }  // namespace thaw::core

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "formats/common/stand_in.h"
 #include "formats/tensorflow/entry.h"
 #include "formats/tensorflow/library.h"
-#include "formats/tensorflow/stand_in.h"
 
 namespace thaw::core {
 

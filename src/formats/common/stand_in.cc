@@ -1,4 +1,4 @@
-#include "formats/tensorflow/stand_in.h"
+#include "formats/common/stand_in.h"
 
 #include <unordered_set>
 

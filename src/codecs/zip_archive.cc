@@ -1,0 +1,109 @@
+#include "codecs/zip_archive.h"
+
+#include <zip.h>
+
+#include <ctime>
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+namespace thaw::core {
+namespace {
+
+template <auto kRelease>
+struct Releaser {
+  void operator()(auto* handle) const { kRelease(handle); }
+};
+using Archive = std::unique_ptr<zip_t, Releaser<zip_discard>>;
+using OpenMember = std::unique_ptr<zip_file_t, Releaser<zip_fclose>>;
+using Source = std::unique_ptr<zip_source_t, Releaser<zip_source_free>>;
+
+struct ZipError : zip_error_t {
+  ZipError() { zip_error_init(this); }
+  ~ZipError() { zip_error_fini(this); }
+};
+
+[[noreturn]] void fail_damaged(const char* cause) {
+  fail("the archive is damaged or cut short ({}); copy or save it again", cause);
+}
+
+Source memory_source(std::string_view bytes) {
+  Source source(zip_source_buffer_create(bytes.data(), bytes.size(), 0, nullptr));
+  if (!source) throw std::bad_alloc();
+  return source;
+}
+
+Archive open_archive(const Source& source, int flags) {
+  ZipError error;
+  Archive archive(zip_open_from_source(source.get(), flags, &error));
+  if (!archive) fail_damaged(zip_error_strerror(&error));
+  zip_source_keep(source.get());  // the archive has taken one reference
+  return archive;
+}
+
+// Zip keeps local time, so this is the same stored date in every time zone.
+time_t fixed_date() {
+  tm date{.tm_hour = 12, .tm_mday = 1, .tm_year = 80, .tm_isdst = -1};
+  return mktime(&date);
+}
+
+// The parts are read when the archive is closed.
+void add_member(zip_t* archive, const ZipContent& member) {
+  std::vector<zip_buffer_fragment_t> parts;
+  for (const std::string_view part : member.parts) {
+    if (!part.empty())
+      parts.push_back({reinterpret_cast<zip_uint8_t*>(const_cast<char*>(part.data())), part.size()});
+  }
+  zip_source_t* source = zip_source_buffer_fragment(archive, parts.data(), parts.size(), 0);
+  const zip_int64_t index =
+      source ? zip_file_add(archive, member.name.c_str(), source, ZIP_FL_ENC_GUESS) : -1;
+  if (index < 0) {
+    zip_source_free(source);
+    fail("cannot save an array under the name {}: {}", quote(member.name), zip_strerror(archive));
+  }
+  zip_set_file_compression(archive, index, ZIP_CM_STORE, 0);
+  zip_file_set_mtime(archive, index, fixed_date(), 0);
+}
+
+void copy_to_file(zip_source_t* source, AtomicFile& file) {
+  std::string block(size_t{1} << 18, '\0');
+  zip_int64_t size = zip_source_open(source);
+  while (size >= 0 && (size = zip_source_read(source, block.data(), block.size())) > 0) {
+    file.write({block.data(), static_cast<size_t>(size)});
+  }
+  if (size < 0) panic("cannot pack the arrays: {}", zip_error_strerror(zip_source_error(source)));
+  zip_source_close(source);
+}
+
+}  // namespace
+
+ZipReader::ZipReader(std::string_view bytes) : archive_(open_archive(memory_source(bytes), ZIP_RDONLY)) {
+  for (zip_int64_t i = 0; i < zip_get_num_entries(archive_.get(), 0); ++i) {
+    zip_stat_t status;
+    if (zip_stat_index(archive_.get(), i, 0, &status) != 0) fail_damaged(zip_strerror(archive_.get()));
+    members_.push_back({status.name, status.size, status.index});
+  }
+}
+
+Unpacked ZipReader::read(const Member& member) const {
+  const OpenMember file(zip_fopen_index(archive_.get(), member.index, 0));
+  if (!file) fail("it cannot be unpacked ({}); save it again", zip_strerror(archive_.get()));
+  const std::shared_ptr<void> memory = allocate_bytes(member.size);
+  const zip_int64_t size = zip_fread(file.get(), memory.get(), member.size);
+  // The checksum is tested by the read that meets the end.
+  char beyond = 0;
+  if (size < 0 || zip_fread(file.get(), &beyond, 1) != 0) fail_damaged(zip_file_strerror(file.get()));
+  return {{static_cast<const char*>(memory.get()), static_cast<size_t>(size)}, memory};
+}
+
+void write_zip(std::span<const ZipContent> members, AtomicFile& file) {
+  const Source packed = memory_source({});
+  Archive archive = open_archive(packed, ZIP_TRUNCATE);
+  for (const ZipContent& member : members) add_member(archive.get(), member);
+  if (zip_close(archive.get()) != 0) panic("cannot pack the arrays: {}", zip_strerror(archive.get()));
+  (void)archive.release();  // closing it has freed it
+  copy_to_file(packed.get(), file);
+}
+
+}  // namespace thaw::core

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+
+struct zip;
+
+namespace thaw::core {
+
+struct Unpacked {
+  std::string_view bytes;
+  std::shared_ptr<void> owner;
+};
+
+class ZipReader {
+ public:
+  struct Member {
+    std::string name;
+    uint64_t size;  // unpacked
+    uint64_t index;
+  };
+
+  // `bytes` must outlive the reader.
+  explicit ZipReader(std::string_view bytes);
+
+  const std::vector<Member>& members() const { return members_; }
+  // Fails unless the checksum is right.
+  Unpacked read(const Member& member) const;
+
+ private:
+  std::shared_ptr<zip> archive_;
+  std::vector<Member> members_;
+};
+
+struct ZipContent {
+  std::string name;
+  std::vector<std::string_view> parts;
+};
+
+// Writes at least one member, uncompressed. Equal members give equal bytes.
+void write_zip(std::span<const ZipContent> members, AtomicFile& file);
+
+}  // namespace thaw::core

@@ -1,0 +1,127 @@
+// Lowers the layers of a model, each after those that it reads.
+#include <map>
+
+#include "base/text.h"
+#include "formats/common/stand_in.h"
+#include "formats/keras/network.h"
+#include "formats/keras/weights.h"
+
+namespace thaw::core::keras {
+namespace {
+
+class ModelLowering {
+ public:
+  ModelLowering(Layer& model, Weights& weights)
+      : model_(model),
+        network_(Network::of(model.spec, model.origin)),
+        weights_(weights.divide(layers_of(model.spec), model.origin)) {}
+
+  Maskeds run() {
+    const Maskeds inputs = model_.tensors(ordered_inputs());
+    require(inputs.size() == network_.inputs.size(), "it takes {} inputs, and is given {}",
+            network_.inputs.size(), inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Port& port = network_.inputs[network_.input_order[i]].port;
+      results_[{port.layer, 0}] = {inputs[i]};
+    }
+    Maskeds outputs;
+    for (const size_t i : network_.output_order) {
+      lower_up_to(network_.outputs[i].port);
+      outputs.push_back(result(network_.outputs[i].port));
+    }
+    return outputs;
+  }
+
+ private:
+  using CallId = std::pair<size_t, size_t>;
+
+  // A model that takes a list may be given a dictionary with the names of its inputs.
+  Config ordered_inputs() const {
+    const Config given = model_.argument(0, "inputs");
+    std::vector<Config> named;
+    for (const Endpoint& input : network_.inputs) {
+      const auto found = std::ranges::find(given.keys(), network_.layers[input.port.layer].name);
+      if (!input.key.empty() || found == given.keys().end()) return given;
+      named.push_back(given.at(found - given.keys().begin()));
+    }
+    return Config::of_list(named);
+  }
+
+  const LayerCall& call_of(CallId id) const {
+    const NetworkLayer& layer = network_.layers[id.first];
+    require(id.second < layer.calls.size(), "the model uses a call of {} that it does not describe",
+            quote(layer.name));
+    return layer.calls[id.second];
+  }
+
+  void lower_up_to(const Port& last) {
+    std::vector<CallId> pending = {{last.layer, last.call}};
+    std::map<CallId, size_t> ports_done;
+    while (!results_.contains({last.layer, last.call})) {
+      const CallId id = pending.back();
+      const LayerCall& call = call_of(id);
+      if (size_t& done = ports_done[id]; done < call.ports.size()) {
+        const CallId source{call.ports[done].layer, call.ports[done].call};
+        ++done;
+        if (results_.contains(source)) continue;
+        require(!ports_done.contains(source), "the layer {} depends on itself",
+                quote(network_.layers[source.first].name));
+        pending.push_back(source);
+      } else {
+        lower_call(id, call);
+        pending.pop_back();
+      }
+    }
+  }
+
+  Masked result(const Port& port) const {
+    const Maskeds& outputs = results_.at({port.layer, port.call});
+    if (port.index < outputs.size()) return outputs[port.index];
+    require(!outputs.empty() && is_stand_in(*outputs[0].value.value()), "the layer {} has no output {}",
+            quote(network_.layers[port.layer].name), port.index);
+    return outputs[0];
+  }
+
+  void lower_call(CallId id, const LayerCall& call) {
+    const NetworkLayer& layer = network_.layers[id.first];
+    const std::string path = model_.path.empty() ? layer.name : fmt::format("{}/{}", model_.path, layer.name);
+    Arguments arguments{call.positional, call.keywords};
+    for (const Port& port : call.ports) arguments.tensors.push_back(result(port));
+    const Strings outer = std::exchange(model_.builder.sources, {path});
+    Maskeds outputs = lower_or_stand_in(layer.spec, path, weights_[id.first], arguments);
+    for (size_t i = 0; i < outputs.size(); ++i)
+      model_.origin.visit(path, class_of(layer.spec), id.second * outputs.size() + i, outputs[i]);
+    model_.builder.sources = outer;
+    results_[id] = std::move(outputs);
+  }
+
+  Maskeds lower_or_stand_in(const Config& spec, const std::string& path, const Weights& weights,
+                            const Arguments& arguments) const {
+    try {
+      return Layer(model_.builder, model_.origin, spec, path, std::make_shared<Weights>(weights), arguments)
+          .lower();
+    } catch (const Error& error) {
+      if (error.fault() != Fault::bad_input && error.fault() != Fault::unsupported) throw;
+      Vals inputs;
+      for (const Masked& input : arguments.tensors) inputs.push_back(input.value);
+      const Problem problem{error.fault(), class_of(spec), path, error.what(),
+                            !is_built_in(spec, model_.origin)};
+      return {{stand_in(model_.builder, problem, inputs, {DType::float32})[0]}};
+    }
+  }
+
+  Layer& model_;
+  const Network network_;
+  const std::vector<Weights> weights_;
+  std::map<CallId, Maskeds> results_;
+};
+
+}  // namespace
+
+Maskeds lower_model(Layer& model) {
+  if (model.argument(1, "training").flag(false))
+    refuse("it is called with training=True; build the model without that");
+  return ModelLowering(model, *model.weights_).run();
+}
+
+}  // namespace thaw::core::keras

@@ -1,0 +1,255 @@
+#include "formats/keras/weights.h"
+
+#include <cctype>
+#include <set>
+
+#include "base/text.h"
+#include "formats/common/words.h"
+#include "formats/keras/network.h"
+
+namespace thaw::core::keras {
+namespace {
+
+// What a model's list of layers is called in a tree: early versions used the second name.
+constexpr std::string_view kLayerLists = "layers _layer_checkpoint_dependencies";
+
+std::string below(const std::string& group, std::string_view name, char separator = '/') {
+  return group.empty() ? std::string(name) : fmt::format("{}{}{}", group, separator, name);
+}
+
+// "conv2d_transpose" for "Conv2DTranspose", and "re_lu" for "ReLU".
+std::string snake_case(std::string_view name) {
+  const auto is_lower = [&](size_t i) { return i < name.size() && name[i] >= 'a' && name[i] <= 'z'; };
+  std::string result;
+  for (size_t i = 0; i < name.size(); ++i) {
+    const bool is_upper = name[i] >= 'A' && name[i] <= 'Z';
+    if (is_upper && i > 0 && (is_lower(i - 1) || is_lower(i + 1))) result += '_';
+    result += static_cast<char>(std::tolower(static_cast<unsigned char>(name[i])));
+  }
+  return result;
+}
+
+// Keras splits a list that is too long for one attribute into NAME0, NAME1 and so on.
+Strings listed_names(const Hdf5File& file, const std::string& group, const std::string& attribute) {
+  Strings names = file.texts(group, attribute);
+  for (int i = 0; file.has_attribute(group, attribute + std::to_string(i)); ++i)
+    std::ranges::move(file.texts(group, attribute + std::to_string(i)), std::back_inserter(names));
+  return names;
+}
+
+// The counts of the innermost layers of `spec`, in order.
+void count_leaves(const Config& spec, const Origin& origin, bool is_trainable,
+                  std::vector<WeightCount>& counts) {
+  is_trainable = is_trainable && spec["config"]["trainable"].flag(true);
+  if (is_model(spec)) {
+    for (const Config& layer : layers_of(spec)) count_leaves(layer, origin, is_trainable, counts);
+  } else if (class_of(spec) == "TimeDistributed") {
+    count_leaves(spec["config"]["layer"], origin, is_trainable, counts);
+  } else {
+    const WeightCount count = count_weights(spec, origin);
+    counts.push_back(is_trainable ? count : WeightCount{0, count.trainable + count.fixed});
+  }
+}
+
+std::vector<WeightCount> leaf_counts(const Config& spec, const Origin& origin) {
+  std::vector<WeightCount> counts;
+  count_leaves(spec, origin, true, counts);
+  return counts;
+}
+
+size_t total(const std::vector<WeightCount>& counts) {
+  size_t sum = 0;
+  for (const WeightCount& count : counts) sum += count.trainable + count.fixed;
+  return sum;
+}
+
+// `datasets` layer by layer, given that all the trainable ones come first.
+Strings by_layer(const Strings& datasets, const std::vector<WeightCount>& counts) {
+  auto trainable = datasets.begin();
+  auto fixed = datasets.end();
+  for (const WeightCount& count : counts) fixed -= count.fixed;
+  Strings sorted;
+  for (const WeightCount& count : counts) {
+    sorted.insert(sorted.end(), trainable, trainable + count.trainable);
+    sorted.insert(sorted.end(), fixed, fixed + count.fixed);
+    trainable += count.trainable;
+    fixed += count.fixed;
+  }
+  return sorted;
+}
+
+// How often neighbouring weights of one layer are named after different layers.
+int count_misfits(const Strings& datasets, const std::vector<WeightCount>& counts) {
+  const auto owner = [&](size_t i) { return datasets[i].substr(0, datasets[i].rfind('/')); };
+  int misfits = 0;
+  size_t first = 0;
+  for (const WeightCount& count : counts) {
+    const size_t end = first + count.trainable + count.fixed;
+    for (size_t i = first + 1; i < end; ++i) misfits += owner(i) != owner(i - 1) ? 1 : 0;
+    first = end;
+  }
+  return misfits;
+}
+
+}  // namespace
+
+const Tensor& WeightFile::tensor(const std::string& path) {
+  Tensor& tensor = tensors_[path];
+  if (!tensor) tensor = hdf5.dataset(path);
+  return tensor;
+}
+
+Weights Weights::of_model(WeightFile* file) {
+  Weights weights;
+  weights.file_ = file;
+  if (!file) {
+    weights.problem_ = "this file has no weights; name their file with --weights";
+    return weights;
+  }
+  const Hdf5File& hdf5 = file->hdf5;
+  weights.group_ = hdf5.has("model_weights") ? "model_weights" : "";
+  if (hdf5.has_attribute(weights.group_, "layer_names") ||
+      hdf5.has_attribute(weights.group_, "layer_names0")) {
+    weights.layout_ = Layout::lists;
+    return weights;
+  }
+  require(hdf5.has("vars") || hdf5.has("layers"), "the HDF5 file holds no weights that Keras saved");
+  if (!hdf5.has("layers") && !hdf5.has("_layer_checkpoint_dependencies")) weights.separator_ = '\\';
+  return weights.in_tree("");
+}
+
+Tensor Weights::next(std::string_view role, const Shape& shape) {
+  require(problem_.empty(), "{}", problem_);
+  require(left() > 0, "its weight {} is not in the file; give the weights that were saved from this model",
+          quote(role));
+  const std::string& path = datasets_[read_++];
+  const Tensor& tensor = file_->tensor(path);
+  if (!compatible(tensor.shape(), shape)) {
+    fail(
+        "its weight {} should have the shape {}, but {} has {}; give the weights that were saved from this "
+        "model",
+        quote(role), shape, quote(path), tensor.shape());
+  }
+  return tensor;
+}
+
+std::string Weights::child(std::string_view name) const {
+  std::string path(name);
+  std::ranges::replace(path, '/', separator_);
+  return below(group_, path, separator_);
+}
+
+Weights Weights::in_list(Strings datasets) const {
+  Weights weights;
+  weights.file_ = file_;
+  weights.datasets_ = std::move(datasets);
+  weights.problem_ = problem_;
+  return weights;
+}
+
+Weights Weights::in_tree(std::string group) const {
+  Weights weights = in_list({});
+  weights.layout_ = Layout::tree;
+  weights.separator_ = separator_;
+  weights.group_ = std::move(group);
+  for (;;) {
+    std::string path = below(weights.group_, fmt::format("vars/{}", weights.datasets_.size()));
+    if (!file_->hdf5.has(path)) return weights;
+    weights.datasets_.push_back(std::move(path));
+  }
+}
+
+Weights Weights::part(std::string_view attributes) const {
+  const std::vector<std::string_view> names = words(attributes);
+  const auto found =
+      std::ranges::find_if(names, [&](std::string_view name) { return file_->hdf5.has(child(name)); });
+  return in_tree(child(found == names.end() ? names.at(0) : *found));
+}
+
+std::vector<Weights> Weights::divide(const std::vector<Config>& layers, const Origin& origin) {
+  if (layout_ == Layout::tree) return divide_tree(layers, origin);
+  if (layout_ == Layout::lists) return divide_lists(layers, origin);
+  std::vector<Weights> parts;
+  for (const Config& layer : layers) {
+    const auto first = datasets_.begin() + static_cast<ptrdiff_t>(read_);
+    read_ += std::min(left(), total(leaf_counts(layer, origin)));
+    parts.push_back(in_list({first, datasets_.begin() + static_cast<ptrdiff_t>(read_)}));
+  }
+  return parts;
+}
+
+std::vector<Weights> Weights::divide_tree(const std::vector<Config>& layers, const Origin& origin) const {
+  std::map<std::string, int> seen;
+  std::vector<Weights> parts;
+  for (const Config& layer : layers) {
+    if (is_operation(layer, origin)) {
+      parts.push_back(in_list({}));
+      continue;
+    }
+    const std::string type = class_of(layer);
+    const int earlier = seen[snake_case(type)]++;
+    std::string group;
+    for (const std::string_view list : words(kLayerLists)) {
+      // The early lists have each layer that has weights twice, which Keras counts.
+      const int number = list == "layers" || total(leaf_counts(layer, origin)) == 0 ? earlier : 2 * earlier;
+      const std::string path =
+          child(fmt::format("{}/{}{}", list, snake_case(type), number > 0 ? fmt::format("_{}", number) : ""));
+      if (group.empty() && file_->hdf5.has(path)) group = path;
+    }
+    std::string& known = file_->stored_layers[{type, name_of(layer)}];
+    if (!group.empty()) known = group;
+    parts.push_back(in_tree(known.empty() ? child("layers/" + snake_case(type) + "?") : known));
+    // Dividing a model notes its layers, which later ones of this model may be.
+    if (is_model(layer)) parts.back().divide_tree(layers_of(layer), origin);
+  }
+  return parts;
+}
+
+// Keras pairs layers with lists by order, passing over those without weights. Names are surer where they
+// agree.
+std::vector<Weights> Weights::divide_lists(const std::vector<Config>& layers, const Origin& origin) const {
+  Strings stored = listed_names(file_->hdf5, group_, "layer_names");
+  std::erase_if(stored, [&](const std::string& name) {
+    return listed_names(file_->hdf5, below(group_, name), "weight_names").empty();
+  });
+  std::set<std::string> names;
+  for (const Config& layer : layers) names.insert(name_of(layer));
+  const auto has_weights = [&](const Config& layer) { return total(leaf_counts(layer, origin)) > 0; };
+  const bool names_agree =
+      std::ranges::all_of(stored, [&](const std::string& name) { return names.contains(name); });
+  const std::set<std::string> stored_names(stored.begin(), stored.end());
+  Weights none = in_list({});
+  const int64_t wanted = std::ranges::count_if(layers, has_weights);
+  if (!names_agree && wanted != std::ssize(stored)) {
+    none.problem_ = fmt::format(
+        "the model has {} layers with weights, but the file has weights for {}; give the weights that were "
+        "saved from this model",
+        wanted, stored.size());
+  }
+  std::vector<Weights> parts(layers.size(), none);
+  for (size_t i = 0, next = 0; i < layers.size() && none.problem_.empty(); ++i) {
+    if (names_agree ? stored_names.contains(name_of(layers[i])) : has_weights(layers[i]))
+      parts[i] = sorted_list(names_agree ? name_of(layers[i]) : stored[next++], layers[i], origin);
+  }
+  return parts;
+}
+
+Weights Weights::sorted_list(const std::string& name, const Config& layer, const Origin& origin) const {
+  const std::string group = below(group_, name);
+  Strings datasets = listed_names(file_->hdf5, group, "weight_names");
+  for (std::string& dataset : datasets) dataset = below(group, dataset);
+  const std::vector<WeightCount> counts = leaf_counts(layer, origin);
+  if (counts.size() <= 1) return in_list(datasets);
+  if (total(counts) != datasets.size()) {
+    Weights none = in_list({});
+    none.problem_ = fmt::format(
+        "the layers of {} should have {} weights, but the file has {} for them; save the model as .keras",
+        quote(name), total(counts), datasets.size());
+    return none;
+  }
+  // Most versions put the trainable weights first, and a few go layer by layer.
+  const Strings sorted = by_layer(datasets, counts);
+  return in_list(count_misfits(datasets, counts) < count_misfits(sorted, counts) ? datasets : sorted);
+}
+
+}  // namespace thaw::core::keras
