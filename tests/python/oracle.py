@@ -23,6 +23,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import op_coverage
 import pytest
 import tensorflow as tf
 import thaw
@@ -186,14 +187,6 @@ class Case:
         ]
         return self._with(inputs=inputs, attrs=self.attrs | moved | attrs, oracle=oracle)
 
-    def ops(self):
-        """The TensorFlow ops that the case gives to Thaw."""
-        if isinstance(self.op, str):
-            return {self.new_name or self.op}
-        graph_def = _Graph(self, self._apply).definition
-        bodies = [graph_def.node, *(function.node_def for function in graph_def.library.function)]
-        return {node.op for body in bodies for node in body}
-
     def _apply(self, tensors):
         if not isinstance(self.op, str):
             return tf.nest.flatten(self.op(*tensors, **self.attrs))
@@ -288,6 +281,7 @@ def load(case):
 
 
 def assert_same(actual, expected, tolerance=None, what=""):
+    op_coverage.note_comparison()
     expected = as_array(expected)
     tolerance = TOLERANCES.get(expected.dtype.name, 0) if tolerance is None else tolerance
     actual, expected = _plain(np.asarray(actual)), _plain(expected)
@@ -332,12 +326,11 @@ def check(case):
 
 
 def table(cases):
-    """The test of a module's cases. Its attribute `cases` lets other tests see what is covered."""
+    """The test of a module's cases."""
 
     @pytest.mark.parametrize("case", cases, ids=str)
     def test(case):
         check(case)
 
-    test.cases = cases
     reseed()  # the next module's data is the same whether or not this one was imported
     return test

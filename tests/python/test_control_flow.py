@@ -254,7 +254,7 @@ def test_a_tensorrt_engine_runs_its_segment(attribute):
     graph_def = function_graph(["Neg"])
     value = {"func": {"name": "f0"}} if attribute == "segment_func" else {"s": b"f0"}
     add_node(graph_def, "z", "TRTEngineOp", "x", **{attribute: value})
-    assert load(graph_def, outputs=["z"]).run(np.float32(2)) == {"z": -2}
+    assert_same(load(graph_def, outputs=["z"]).run(np.float32(2))["z"], np.float32(-2))
 
 
 def test_attributes_that_a_function_leaves_open():

@@ -13,7 +13,7 @@ def example(**features):
         if values is not None:
             kind = {"i": feature.int64_list, "f": feature.float_list, "S": feature.bytes_list}
             kind[np.asarray(values).dtype.kind].value.extend(values)
-    return message.SerializeToString()
+    return message.SerializeToString(deterministic=True)
 
 
 FIRST = example(
@@ -77,7 +77,7 @@ test_op = table(
         Case(parse, BATCH, features="longer").fails("'id' of example 0 has 1 values"),
         Case(parse, BATCH, features="odd_steps").fails("multiple of 3"),
         Case(parse, BATCH, features="mistyped").fails("'id' of example 0 is int64"),
-        Case(parse, as_array([FIRST[:-3]]), features="dense").fails("not a serialized tf.Example"),
+        Case(parse, as_array([UNPACKED[:-3]]), features="dense").fails("not a serialized tf.Example"),
         Case(
             "ParseExample",
             BATCH,

@@ -1,8 +1,10 @@
 """Gathers and scatters."""
 
 import numpy as np
+import pytest
 import tensorflow as tf
-from oracle import Case, bools, const, floats, ints, table
+from graphs import add_node, load, new_graph
+from oracle import Case, assert_same, bools, const, floats, ints, table
 from samples import index, one_of_each_width, strings
 
 REPEATED = np.int32([[2], [0], [2]])
@@ -82,3 +84,31 @@ SCATTERS = [
 ]
 
 test_op = table(GATHERS + SCATTERS)
+
+
+@pytest.mark.parametrize("op", ["GatherTree", "Addons>GatherTree"])
+def test_gather_tree(op):
+    """The answer is that of TensorFlow 1.15's tf.contrib.seq2seq.gather_tree."""
+    tokens = [
+        [[5, 8], [5, 0], [0, 1]],
+        [[7, 6], [2, 4], [5, 2]],
+        [[4, 2], [4, 7], [7, 1]],
+        [[7, 0], [6, 7], [6, 1]],
+    ]
+    parents = [
+        [[0, 0], [1, 0], [0, 1]],
+        [[1, 1], [0, 1], [0, 0]],
+        [[1, 1], [0, 1], [1, 1]],
+        [[1, 0], [0, 1], [1, 0]],
+    ]
+    beams = [
+        [[8, 8], [5, 0], [0, 0]],
+        [[6, 6], [5, 4], [2, 2]],
+        [[2, 4], [5, 5], [1, 7]],
+        [[7, 0], [5, 5], [6, 1]],
+    ]
+    with new_graph() as graph:
+        inputs = [tf.constant(value).op.name for value in (tokens, parents, [4, 2, 9], 5)]
+    graph_def = graph.as_graph_def()
+    add_node(graph_def, "y", op, *inputs)
+    assert_same(load(graph_def, outputs=["y"]).run({})["y"], np.int32(beams))
