@@ -102,6 +102,14 @@ Vals set_operation(Call& c) {
   return all_inputs(c, op::set_operation, std::move(attrs));
 }
 
+// The row of each value is its index in a sparse vector.
+Vals fill_ragged_rows(Call& c) {
+  Vals filled =
+      c.builder.add_all(op::sparse_fill_rows, {expand_dims(c[0], 1), c[1], expand_dims(c[2], 0), c[3]});
+  filled[0] = squeeze(filled[0], {1});
+  return filled;
+}
+
 Vals from_variant(Call& c) {
   // One that was an element of a list comes in a box.
   const Val packed = c[0].dtype() == DType::list ? unboxed(c[0], DType::string) : c[0];
@@ -136,6 +144,7 @@ constexpr Lowering kLowerings[] = {
        return count_by_row(c, c.builder.add_all(op::ragged_to_sparse, {c[0], reshape(c[1], {-1})}), c[2],
                            c[3]);
      }},
+    {"RaggedFillEmptyRows", [](Call& c) { return fill_ragged_rows(c); }},
     {"RaggedGather",
      [](Call& c) {
        return all_inputs(c, op::ragged_gather, {{"ragged_rank", c.attrs.integer("OUTPUT_RAGGED_RANK")}});

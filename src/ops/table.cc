@@ -40,11 +40,17 @@ void infer_table(Infer& in) {
   in.result(std::move(handle));
 }
 
+// A table that nothing fills is made by the first run, and runs that only read do not take turns.
+Tensor named_table(State& state, const std::string& name) {
+  static std::mutex making;
+  const std::lock_guard lock(making);
+  return state.resource<LookupTable>("table " + name);  // apart from the variables' names
+}
+
 void open_table(KernelCall& k) {
   std::vector<Tensor> reserved;
   for (int i = 0; i < k.count(); ++i) reserved.push_back(k[i]);
-  // Tables and variables have separate names.
-  const Tensor& handle = k.state().resource<LookupTable>("table " + k.attrs.text("name"));
+  const Tensor handle = named_table(k.state(), k.attrs.text("name"));
   handle.object<LookupTable>().declare(layout_of(k.attrs, k.count() > 0 ? k[0].shape() : Shape{}), reserved);
   k.set_output(0, handle);
 }

@@ -166,6 +166,7 @@ RAGGED = [
     Case("RaggedRange", ints(0), 3, 1),
     Case("RaggedRange", ints(2), 3, 0).fails("step of 0"),
     Case("RaggedRange", ints(2), ints(3), 1).fails("should be equal"),
+    Case("RaggedFillEmptyRows", longs(1, 1, 3), words(3), np.int64(5), as_array("-")),
     Case("RaggedBincount", INNER, ints(7, low=0, high=5), 4, floats(7)),
     Case("RaggedBincount", INNER, longs(1, 1, 1, 0, 2, 2, 9), np.int64(3), floats(0), binary_output=True),
     Case("RaggedBincount", OUTER, np.int32([0, 0, 0, -1, 0]), 4, floats(0)).fails("-1"),
