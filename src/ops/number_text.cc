@@ -69,7 +69,7 @@ void run_as_string(KernelCall& k) {
 template <typename T>
 std::string round_trip_text(T number) {
   if (number != number) return "nan";
-  const std::string text = absl::StrFormat("%.*g", std::numeric_limits<T>::digits10, number);
+  std::string text = absl::StrFormat("%.*g", std::numeric_limits<T>::digits10, number);
   T back{};
   if (parse(text, back) && back == number) return text;
   return absl::StrFormat("%.*g", std::numeric_limits<T>::max_digits10, number);

@@ -58,17 +58,21 @@ void infer_range(Infer& in) {
 }
 
 template <typename T>
+int64_t checked_length(T length) {
+  require(length < T{1U << 31}, "a range would have {} elements", length);
+  return static_cast<int64_t>(length);
+}
+
+template <typename T>
 int64_t range_length(T start, T limit, T delta) {
   require(delta != 0, "a range cannot have a step of 0");
   if (delta > 0 ? limit < start : limit > start) return 0;
   if constexpr (std::is_integral_v<T>) {
     const auto distance = static_cast<uint64_t>(delta > 0 ? limit - start : start - limit);
     const auto step = static_cast<uint64_t>(delta > 0 ? delta : -delta);
-    return range_length<double>(0, static_cast<double>(distance / step + (distance % step != 0)), 1);
+    return checked_length(distance / step + (distance % step != 0));
   } else {
-    const T length = std::ceil(std::abs((limit - start) / delta));
-    require(length <= std::numeric_limits<int32_t>::max(), "a range would have {} elements", length);
-    return static_cast<int64_t>(length);
+    return checked_length(std::ceil(std::abs((limit - start) / delta)));
   }
 }
 

@@ -21,7 +21,8 @@ Tensor index_matrix(const Ints& flat, int64_t count, int64_t rank) {
 Ints sorted_order(const SparseTensor& x) {
   Ints order(x.count());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, [&](int64_t a, int64_t b) {
+  std::ranges::sort(order, [&](int64_t a, int64_t b) {
+    if (std::ranges::equal(x.index(a), x.index(b))) return a < b;
     return std::ranges::lexicographical_compare(x.index(a), x.index(b));
   });
   return order;

@@ -13,7 +13,9 @@ X = floats(2, 3)
 
 def stateful_case(index, x):
     spec = tf.TensorSpec(None, x.dtype)
-    branches = [tf.function(branch).get_concrete_function(spec) for branch in (lambda x: x + 1, lambda x: x * x)]
+    branches = [
+        tf.function(branch).get_concrete_function(spec) for branch in (lambda x: x + 1, lambda x: x * x)
+    ]
     return ops.Case(branch_index=index, input=[x], Tout=[x.dtype], branches=branches)
 
 
