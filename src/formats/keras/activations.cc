@@ -105,13 +105,17 @@ Val prelu(Layer& l) {
   return relu(x) - l.weight("alpha", shape) * relu(-x);
 }
 
+Val softmax_over(Val x, const Ints& axes) {
+  const Val powers = exp(x - reduce(Reduction::max, x, axes, true));
+  return powers / reduce(Reduction::sum, powers, axes, true);
+}
+
 Val softmax_layer(Layer& l) {
   const Ints axes = l.config["axis"] ? l.config["axis"].ints() : Ints{-1};
   Val mask = l.argument(1, "mask") ? cast(l.tensor(l.argument(1, "mask")), DType::boolean) : l.mask();
   if (l.origin.major == 2 && l.origin.minor <= 4 && !l.argument(1, "mask")) mask = {};  // it took no mask yet
   const Val x = mask ? select(mask, l.floats(), -1e9) : l.floats();
-  const Val y =
-      axes.size() == 1 ? softmax_along(x, axes[0]) : exp(x - reduce(Reduction::logsumexp, x, axes, true));
+  const Val y = axes.size() == 1 ? softmax_along(x, axes[0]) : softmax_over(x, axes);
   return mask && l.origin.major >= 3 ? select(mask, y, 0) : y;
 }
 

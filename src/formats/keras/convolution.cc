@@ -18,15 +18,14 @@ namespace {
 
 int64_t filters(const Layer& l) { return l.config["filters nb_filter"].integer(); }
 
-Ints spatial_axes(int first, size_t count) {
-  Ints axes(count);
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
-
-// Theano convolves where TensorFlow correlates.
-Val unflipped(const Layer& l, Val kernel) {
-  return l.origin.is_theano ? reverse(kernel, spatial_axes(0, spatial_rank(l))) : kernel;
+// Theano convolves where TensorFlow correlates. Keras up to 2.3 flips such kernels as it loads them and
+// today's does not, so either answer would differ from somebody's Keras.
+void require_known_direction(const Layer& l, const Ints& size) {
+  if (l.origin.is_theano && Shape(size).size() > 1) {
+    refuse(
+        "its kernel is Theano's, which Keras 2.3 flips and later versions do not; load the model in the "
+        "Keras whose answers you want, on TensorFlow, and save it again");
+  }
 }
 
 // Keras 1 keeps the kernel of a 1-D convolution as that of a 2-D one, in either of its layouts.
@@ -65,8 +64,9 @@ Val plain(Layer& l, Val x) {
 
 Val depthwise(Layer& l, Val x) {
   const Ints size = kernel_size(l);
+  require_known_direction(l, size);
   const Shape channels{x.shape()[-1], l.config["depth_multiplier"].integer(1)};
-  const Val kernel = unflipped(l, l.weight("depthwise_kernel", Shape(size) + channels));
+  const Val kernel = l.weight("depthwise_kernel", Shape(size) + channels);
   return conv(with_channels(x, kernel.shape()[-2]), grouped_filter(kernel, spatial_rank(l)),
               window_of(l, size));
 }
@@ -102,30 +102,44 @@ Val transposed(Layer& l, Val x) {
   return conv_transpose(x, kernel, stack(shape), window);
 }
 
-// Each place has a kernel of its own: [places, taps * channels, filters].
+// The kernel of a locally connected layer as [places, taps * channels, filters].
+Val local_kernel(Layer& l, int64_t places, int64_t taps, int64_t channels) {
+  const bool is_first = l.is_channels_first();
+  const int64_t depth = taps * channels;
+  Val kernel;
+  if (l.config["implementation"].integer(1) == 1) {
+    kernel = l.weight("kernel", {places, depth, filters(l)});
+  } else {
+    // The entries of a sparse matrix, with a row for each output.
+    const Val entries = l.weight("kernel", {Shape{places, depth, filters(l)}.size()});
+    kernel = is_first ? transpose(reshape(entries, Ints{filters(l), places, depth}), {1, 2, 0})
+                      : transpose(reshape(entries, Ints{places, filters(l), depth}), {0, 2, 1});
+  }
+  if (!is_first) return kernel;
+  const Val by_channel = reshape(kernel, Ints{places, channels, taps, filters(l)});
+  return reshape(transpose(by_channel, {0, 2, 1, 3}), Ints{places, depth, filters(l)});
+}
+
 Val locally_connected(Layer& l) {
-  if (l.config["implementation"].integer(1) != 1)
-    refuse("only implementation=1 of a locally connected layer is supported");
   const Ints size = kernel_size(l);
+  const Window window = window_of(l, size);
+  if (l.config["implementation"].integer(1) == 2 || window.is_same)
+    refuse(
+        "implementation=2 and padding='same' are not supported; write a SavedModel with "
+        "model.export(FOLDER)");
   const Val x = l.enter(l.floats());
-  Attrs attrs = window_of(l, size).attrs();
+  Attrs attrs = window.attrs();
   attrs.set("size", size);
   const Val windows = build(op::patches, {x}, attrs);
   if (!windows.shape().slice(1).is_static()) refuse("it needs to know the size of its input; give --shape");
   const Shape places = windows.shape().slice(1, -1);
-  const int64_t depth = windows.shape()[-1];
-  const int64_t taps = Shape(size).size();
-  Val kernel = l.weight("kernel", {places.size(), depth, filters(l)});
-  if (l.is_channels_first()) {
-    const Val by_channel = reshape(kernel, Ints{places.size(), depth / taps, taps, filters(l)});
-    kernel = reshape(transpose(by_channel, {0, 2, 1, 3}), Ints{places.size(), depth, filters(l)});
-  }
+  const Val kernel = local_kernel(l, places.size(), Shape(size).size(), x.shape()[-1]);
   const Shape row = places + Shape{filters(l)};
   const auto batched = [](const Shape& shape) {
     const Shape whole = Shape{kUnknown} + shape;
     return Ints(whole.begin(), whole.end());
   };
-  const Val sums = einsum("bpd,pdf->bpf", {reshape(windows, Ints{-1, places.size(), depth}), kernel});
+  const Val sums = einsum("bpd,pdf->bpf", {reshape(windows, batched(kernel.shape().slice(0, 2))), kernel});
   Val y = l.leave(reshape(sums, batched(row)));
   // With the channels first, Keras reshapes the bias rather than transposing it.
   if (l.config["use_bias bias"].flag(true))
@@ -181,14 +195,14 @@ Window window_of(const Layer& layer, const Ints& size) {
 }
 
 Val convolution_kernel(Layer& layer, std::string_view role, const Ints& size, int64_t in, int64_t out) {
+  require_known_direction(layer, size);
   const Shape shape = Shape(size) + Shape{in, out};
-  if (layer.origin.major == 1 && size.size() == 1)
-    return unflipped(layer, keras1_line_kernel(layer, role, shape));
-  if (layer.origin.major > 1 || !layer.is_channels_first())
-    return unflipped(layer, layer.weight(role, shape));
-  Ints order = spatial_axes(2, size.size());
+  if (layer.origin.major == 1 && size.size() == 1) return keras1_line_kernel(layer, role, shape);
+  if (layer.origin.major > 1 || !layer.is_channels_first()) return layer.weight(role, shape);
+  Ints order(size.size());
+  std::iota(order.begin(), order.end(), 2);
   order.insert(order.end(), {1, 0});
-  return unflipped(layer, transpose(layer.weight(role, Shape{out, in} + Shape(size)), order));
+  return transpose(layer.weight(role, Shape{out, in} + Shape(size)), order);
 }
 
 LayerRules convolution_layers() { return kRules; }

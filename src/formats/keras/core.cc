@@ -105,7 +105,7 @@ Vals time_distributed(Layer& l) {
 // Training has left the kernel normalised.
 Val spectral_normalization(Layer& l) {
   const Val y = l.part("layer", l.config["layer"], Arguments::of(l.inputs)).lower().at(0).value;
-  l.stored_weight("vector_u", {1, kUnknown});
+  while (l.weights_left() > 0) l.stored_weight("vector_u", Shape::unranked());
   return y;
 }
 

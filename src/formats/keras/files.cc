@@ -118,8 +118,6 @@ Imported import_saved(Saved saved, const ImportOptions& options) {
   Imported imported;
   imported.report.format = fmt::format("Keras {} {}", saved.origin.major, saved.format);
   imported.report.file_bytes = saved.bytes;
-  if (saved.origin.is_theano)
-    imported.report.repairs.emplace_back("Theano's convolution kernels are flipped");
   if (saved.origin.major == 1 && !saved.origin.is_theano)
     imported.report.repairs.emplace_back(
         "Keras 1 does not record its backend, which is taken to be TensorFlow");

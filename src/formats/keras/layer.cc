@@ -114,11 +114,9 @@ Maskeds Layer::lower() {
     }
     inputs = tensors(first_argument(arguments));
   }
-  if (const Val given = is_op                                       ? Val{}
-                        : tensors(argument(-1, "mask")).size() == 1 ? tensor(argument(-1, "mask"))
-                                                                    : Val{};
-      given && count() == 1)
-    inputs[0].mask = cast(given, DType::boolean);
+  const Maskeds given_masks = tensors(argument(-1, "mask"));
+  if (!is_op && count() == 1 && given_masks.size() == 1)
+    inputs[0].mask = cast(given_masks[0].value, DType::boolean);
   const Vals values = rule->lower(*this);
   require(shares_weights_ || weights_left() == 0,
           "the file has {} more weights for it than its settings call for", weights_left());

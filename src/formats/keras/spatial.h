@@ -12,7 +12,7 @@ int spatial_rank(const Layer& layer);
 Ints kernel_size(const Layer& layer);
 // From the strides, dilations and padding in the layer's config, for a kernel of that size.
 Window window_of(const Layer& layer, const Ints& size);
-// The next weight as [size..., in, out], whatever layout and direction its writer used.
+// The next weight as [size..., in, out], whatever layout its writer used.
 Val convolution_kernel(Layer& layer, std::string_view role, const Ints& size, int64_t in, int64_t out);
 
 }  // namespace thaw::core::keras

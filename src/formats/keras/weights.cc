@@ -1,7 +1,6 @@
 #include "formats/keras/weights.h"
 
 #include <cctype>
-#include <set>
 
 #include "base/text.h"
 #include "formats/common/words.h"
@@ -9,9 +8,6 @@
 
 namespace thaw::core::keras {
 namespace {
-
-// What a model's list of layers is called in a tree: early versions used the second name.
-constexpr std::string_view kLayerLists = "layers _layer_checkpoint_dependencies";
 
 std::string below(const std::string& group, std::string_view name, char separator = '/') {
   return group.empty() ? std::string(name) : fmt::format("{}{}{}", group, separator, name);
@@ -179,30 +175,42 @@ std::vector<Weights> Weights::divide(const std::vector<Config>& layers, const Or
 }
 
 std::vector<Weights> Weights::divide_tree(const std::vector<Config>& layers, const Origin& origin) const {
-  std::map<std::string, int> seen;
+  std::map<std::string, int> counts;
+  std::map<std::string, int> early_counts;
   std::vector<Weights> parts;
   for (const Config& layer : layers) {
     if (is_operation(layer, origin)) {
       parts.push_back(in_list({}));
       continue;
     }
-    const std::string type = class_of(layer);
-    const int earlier = seen[snake_case(type)]++;
-    std::string group;
-    for (const std::string_view list : words(kLayerLists)) {
-      // The early lists have each layer that has weights twice, which Keras counts.
-      const int number = list == "layers" || total(leaf_counts(layer, origin)) == 0 ? earlier : 2 * earlier;
-      const std::string path =
-          child(fmt::format("{}/{}{}", list, snake_case(type), number > 0 ? fmt::format("_{}", number) : ""));
-      if (group.empty() && file_->hdf5.has(path)) group = path;
-    }
-    std::string& known = file_->stored_layers[{type, name_of(layer)}];
-    if (!group.empty()) known = group;
-    parts.push_back(in_tree(known.empty() ? child("layers/" + snake_case(type) + "?") : known));
+    const std::string type = snake_case(class_of(layer));
+    const auto numbered = [&](std::string_view list, int number) {
+      return child(number > 0 ? fmt::format("{}/{}_{}", list, type, number)
+                              : fmt::format("{}/{}", list, type));
+    };
+    const std::string group = numbered("layers", counts[type]++);
+    // Early versions have another list, in which each layer that has weights counts twice.
+    const std::string early_group = numbered("_layer_checkpoint_dependencies", early_counts[type]);
+    early_counts[type] += total(leaf_counts(layer, origin)) > 0 ? 2 : 1;
+    parts.push_back(stored_or_shared(file_->hdf5.has(early_group) ? early_group : group, layer));
     // Dividing a model notes its layers, which later ones of this model may be.
     if (is_model(layer)) parts.back().divide_tree(layers_of(layer), origin);
   }
   return parts;
+}
+
+Weights Weights::stored_or_shared(const std::string& group, const Config& layer) const {
+  std::set<std::string>& namesakes = file_->stored_layers[{class_of(layer), name_of(layer)}];
+  if (file_->hdf5.has(group)) {
+    namesakes.insert(group);
+  } else if (namesakes.size() == 1) {
+    return in_tree(*namesakes.begin());
+  }
+  Weights weights = in_tree(group);
+  if (namesakes.size() > 1 && !namesakes.contains(group))
+    weights.problem_ =
+        "it shares its weights with one of several layers of its name; give the layers different names";
+  return weights;
 }
 
 // Keras pairs layers with lists by order, passing over those without weights. Names are surer where they

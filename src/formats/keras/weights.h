@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "formats/keras/hdf5_file.h"
 #include "formats/keras/layer.h"
@@ -20,7 +21,7 @@ class WeightFile {
   const Hdf5File hdf5;
   // In a tree, a layer that is part of several models is stored once. These are the groups seen so far, by
   // the layer's class and name.
-  std::map<std::pair<std::string, std::string>, std::string> stored_layers;
+  std::map<std::pair<std::string, std::string>, std::set<std::string>> stored_layers;
 
  private:
   std::map<std::string, Tensor> tensors_;
@@ -50,6 +51,7 @@ class Weights {
   std::string child(std::string_view name) const;
   std::vector<Weights> divide_tree(const std::vector<Config>& layers, const Origin& origin) const;
   std::vector<Weights> divide_lists(const std::vector<Config>& layers, const Origin& origin) const;
+  Weights stored_or_shared(const std::string& group, const Config& layer) const;
   Weights sorted_list(const std::string& name, const Config& layer, const Origin& origin) const;
 
   WeightFile* file_ = nullptr;
