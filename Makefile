@@ -4,6 +4,7 @@
 #   make demo     classifies a picture and prints the latency
 #   make test     every test, and the linters
 #   make quick    the C++ and Python tests alone
+#   make slow     compares every family of keras.applications with Keras; takes minutes
 #   make lint     the linters alone
 #   make format   formats the C++ and Python sources in place
 #   make bench    compares Thaw with other engines; takes ARGS="--models resnet50 --threads 4"
@@ -11,7 +12,7 @@
 
 JOBS ?= $(shell nproc)
 
-.PHONY: all demo test quick lint format bench clean with-tests
+.PHONY: all demo test quick slow lint format bench clean with-tests
 .NOTPARALLEL:
 
 # Configures and builds. The argument, ON or OFF, says whether that includes the C++ tests.
@@ -39,6 +40,9 @@ test: quick lint
 quick: with-tests
 	ctest --test-dir build --parallel $(JOBS) --output-on-failure
 	PYTHONPATH="$(CURDIR)/build/python" TF_ENABLE_ONEDNN_OPTS=0 .venv/bin/python -m pytest
+
+slow: with-tests
+	.venv/bin/python -m pytest -m slow
 
 # clang-tidy needs the build's compile commands and generated headers.
 lint: with-tests

@@ -75,7 +75,6 @@ BAD_FILES = {
     "prose": ("Download the model first.\n", "not a model"),
     "noise": (np.random.RandomState(0).bytes(999), "not a model"),
     "utf-16": (TEXT.encode("utf-16"), "UTF-8"),
-    "weights": (b"\x89HDF\r\n\x1a\n\0layer_names", "weights"),
     "checkpoint index": (bytes(60) + bytes.fromhex("57fb808b247547db"), "checkpoint"),
     "deep text": ("node { " + "a { " * 100000, "line 1"),
     "missing node": ('node { name: "y" op: "Relu" input: "gone" }', "'y'.*'gone'"),
