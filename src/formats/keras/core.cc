@@ -20,6 +20,17 @@ Val dense(Layer& l) {
   return l.activate(l.add_bias(matmul(l.floats(), kernel), units));
 }
 
+// The kernel counts only by the signs of its larger elements.
+Val ternary_dense(Layer& l) {
+  const int64_t units = l.config["units"].integer();
+  const Val kernel = l.weight("kernel", {l[0].shape()[-1], units});
+  const Val mean = reduce(Reduction::mean, abs(kernel), Ints{0, 1});
+  const Config threshold = l.config["threshold"];
+  const Val is_large = threshold ? greater(abs(kernel), threshold.number()) : greater(abs(kernel), mean / 2);
+  const Val y = matmul(l.floats(), select(is_large, sign(kernel), 0));
+  return l.activate(l.add_bias(threshold ? y : y * mean, units));
+}
+
 // The file has the bias in the shape that broadcasts.
 Val einsum_dense(Layer& l) {
   Val y = einsum(l.config["equation"].text(), {l.floats(), l.weight("kernel", Shape::unranked())});
@@ -122,6 +133,7 @@ Val noise(Layer& l) {
 
 constexpr LayerRule kRules[] = {
     {"Dense TimeDistributedDense", [](Layer& l) { return dense(l); }, kKeepsMask},
+    {"TernaryDense", [](Layer& l) { return ternary_dense(l); }, kKeepsMask},
     {"EinsumDense", [](Layer& l) { return einsum_dense(l); }},
     {"Highway", [](Layer& l) { return highway(l); }},
     {"MaxoutDense", [](Layer& l) { return maxout(l); }},

@@ -40,8 +40,6 @@ class Archive {
 
   Unpacked need(std::string_view name) const {
     const std::optional<Unpacked> member = read(name);
-    if (!member && read("model.weights.json"))
-      refuse("weights in shards are not supported; save the model again without max_shard_size");
     require(member.has_value(), "the archive has no {} at its top; give the .keras file as Keras saved it",
             name);
     return *member;
@@ -60,6 +58,8 @@ class SeparateWeights {
         [&] {
           std::string_view bytes = mapped_->bytes();
           if (bytes.starts_with("PK")) bytes = (unpacked_ = Archive(bytes).need(kWeights)).bytes;
+          if (bytes.starts_with('{'))
+            refuse("weights in shards are not supported; save them again without max_shard_size");
           require(bytes.starts_with("\x89HDF"),
                   "this is not an HDF5 file; give what Keras's save_weights wrote to a name ending in .h5");
           file_.emplace(bytes);

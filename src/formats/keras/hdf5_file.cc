@@ -6,6 +6,7 @@
 
 #include "base/function_ref.h"
 #include "base/text.h"
+#include "formats/keras/hdf5_heap.h"
 
 namespace thaw::core::keras {
 namespace {
@@ -18,6 +19,7 @@ constexpr uint64_t kMostExpansion = 1100;
 class Exclusive {
  public:
   Exclusive() : lock_(mutex()) {
+    H5dont_atexit();  // after a damaged file, its tidying up at exit complains or hangs
     H5Eget_auto2(H5E_DEFAULT, &printer_, &printer_data_);
     H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
     H5PLget_loading_state(&plugins_);
@@ -44,7 +46,7 @@ class Exclusive {
 
 template <typename T>
 T checked(T status) {
-  require(status >= 0, "the HDF5 file is damaged or cut short; copy or save it again");
+  if (status < 0) fail_damaged_hdf5();
   return status;
 }
 
@@ -103,25 +105,38 @@ Shape shape_of_space(hid_t space) {
   return shape;
 }
 
-Strings read_strings(hid_t type, hid_t space, size_t most_bytes, FunctionRef<herr_t(void*)> read) {
+// The type that a string of variable length is read as to get its reference, by a conversion that does
+// nothing.
+hid_t reference_type(hid_t string_type) {
+  static const hid_t type = [&] {
+    const hid_t opaque = checked(H5Tcreate(H5T_OPAQUE, GlobalHeap::kReferenceSize));
+    const auto keep = [](hid_t, hid_t, H5T_cdata_t*, size_t, size_t, size_t, void*, void*, hid_t) {
+      return 0;
+    };
+    checked(H5Tregister(H5T_PERS_SOFT, "reference", string_type, opaque, keep));
+    return opaque;
+  }();
+  return type;
+}
+
+Strings read_strings(hid_t type, hid_t space, std::string_view file, size_t most_bytes,
+                     FunctionRef<herr_t(hid_t, void*)> read) {
   const size_t count = shape_of_space(space).size();
   if (count == 0) return {};
   require(H5Tget_class(type) == H5T_STRING, "the HDF5 file has numbers where Keras writes text");
-  const size_t width = H5Tget_size(type);
-  require(width > 0 && count <= most_bytes / width, "the HDF5 file claims more text than it can hold");
+  const bool is_variable = checked(H5Tis_variable_str(type)) > 0;
+  const size_t width = is_variable ? GlobalHeap::kReferenceSize : H5Tget_size(type);
+  if (width == 0 || count > most_bytes / width) fail_damaged_hdf5();
+  std::string items(count * width, '\0');
+  checked(read(is_variable ? reference_type(type) : type, items.data()));
+  GlobalHeap heap(file);
   Strings texts(count);
-  if (checked(H5Tis_variable_str(type)) > 0) {
-    std::vector<char*> pointers(count);
-    checked(read(static_cast<void*>(pointers.data())));
-    std::ranges::transform(pointers, texts.begin(), [](const char* text) { return text ? text : ""; });
-    std::ranges::for_each(pointers, H5free_memory);
-    return texts;
-  }
-  std::string padded(count * width, '\0');
-  checked(read(padded.data()));
+  size_t total = 0;
   for (size_t i = 0; i < count; ++i) {
-    texts[i] = padded.substr(i * width, width);
-    texts[i].resize(std::min(width, texts[i].find('\0')));
+    const std::string_view item = std::string_view(items).substr(i * width, width);
+    texts[i] = is_variable ? heap.text(item) : item.substr(0, item.find('\0'));
+    total += texts[i].size();
+    if (total > std::max(most_bytes, file.size())) fail_damaged_hdf5();
   }
   return texts;
 }
@@ -152,21 +167,24 @@ DType dtype_of(hid_t type) {
   refuse("its HDF5 type is not supported");
 }
 
-Tensor read_dataset(hid_t dataset, size_t file_bytes) {
+Tensor read_dataset(hid_t dataset, std::string_view file) {
   require_own_storage(dataset);
   const Handle stored(H5Dget_type(dataset));
   const Handle type(H5Tcopy(stored));
   const Handle space(H5Dget_space(dataset));
   const Shape shape = shape_of_space(space);
-  const size_t most_bytes = std::min<size_t>(H5Dget_storage_size(dataset), file_bytes) * kMostExpansion;
-  const auto read = [&](void* to) { return H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, to); };
-  if (H5Tget_class(type) == H5T_STRING) return Tensor::of(shape, read_strings(type, space, most_bytes, read));
+  const size_t most_bytes = std::min<size_t>(H5Dget_storage_size(dataset), file.size()) * kMostExpansion;
+  const auto read = [&](hid_t as, void* to) {
+    return H5Dread(dataset, as, H5S_ALL, H5S_ALL, H5P_DEFAULT, to);
+  };
+  if (H5Tget_class(type) == H5T_STRING)
+    return Tensor::of(shape, read_strings(type, space, file, most_bytes, read));
   const DType dtype = dtype_of(type);
   require(static_cast<size_t>(shape.size()) <= most_bytes / element_size(dtype),
           "it has the shape {}, but the file does not hold that much", shape);
   if (dtype != DType::bfloat16) checked(H5Tset_order(type, H5T_ORDER_LE));
   Tensor tensor = Tensor::allocate(dtype, shape);
-  if (tensor.size() > 0) checked(read(tensor.bytes()));
+  if (tensor.size() > 0) checked(read(type, tensor.bytes()));
   return tensor;
 }
 
@@ -206,7 +224,8 @@ Strings Hdf5File::texts(const std::string& path, const std::string& name) const 
   const Handle attribute(H5Aopen(object, name.c_str(), H5P_DEFAULT));
   const Handle type(H5Aget_type(attribute));
   const Handle space(H5Aget_space(attribute));
-  return read_strings(type, space, bytes_.size(), [&](void* to) { return H5Aread(attribute, type, to); });
+  return read_strings(type, space, bytes_, bytes_.size(),
+                      [&](hid_t as, void* to) { return H5Aread(attribute, as, to); });
 }
 
 std::string Hdf5File::text(const std::string& path, const std::string& name) const {
@@ -217,7 +236,7 @@ std::string Hdf5File::text(const std::string& path, const std::string& name) con
 Tensor Hdf5File::dataset(const std::string& path) const {
   const Exclusive exclusive;
   const Handle dataset(open_object(file_, path));
-  return with_context([&] { return quote(path); }, [&] { return read_dataset(dataset, bytes_.size()); });
+  return with_context([&] { return quote(path); }, [&] { return read_dataset(dataset, bytes_); });
 }
 
 }  // namespace thaw::core::keras

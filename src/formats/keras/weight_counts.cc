@@ -45,7 +45,8 @@ WeightCount count_weights(const Config& spec, const Origin& origin) {
     return {type == "GRU" ? 9 : 12};
   if (starts("SimpleRNN LSTM GRU CuDNN ConvLSTM SeparableConv Highway"))
     return {(type == "Highway" ? 2 + 2 * bias() : 2 + bias())};
-  if (starts("Dense Conv Deconv Atrous DepthwiseConv LocallyConnected TimeDistributedDense MaxoutDense"))
+  if (starts("Dense TernaryDense Conv Deconv Atrous DepthwiseConv LocallyConnected TimeDistributedDense "
+             "MaxoutDense"))
     return {1 + bias()};
   if (type == "EinsumDense") return {config["bias_axes"] ? 2 : 1};
   if (is_one_of(type, "Embedding PReLU LayerScale")) return {1};

@@ -35,6 +35,8 @@ def sequences():
     return [
         L.Dense(3, "tanh"),
         L.Dense(3, use_bias=False),
+        L.TernaryDense(3),
+        L.TernaryDense(3, threshold=0.2),
         L.EinsumDense("abc,cde->abde", (None, 2, 3), bias_axes="d", activation="relu"),
         L.EinsumDense("...c,cd->...d", 3),
         L.Conv1D(4, 3, padding="causal", dilation_rate=2),
@@ -176,6 +178,13 @@ def test_masks_reach_as_far_as_in_keras(tmp_path):
     model = seed_weights(keras.Model(ids, masked + [L.GlobalAveragePooling1D()(y) for y in masked]))
     feeds = np.array([[[1, 2, 0, 0], [3, 0, 5, 1]], [[4, 0, 3, 0], [2, 2, 0, 1]]], np.int32)
     assert_agrees(model, list(feeds), tmp_path)
+
+
+@pytest.mark.parametrize("tied", [True, False])
+def test_reversible_embedding(tied, tmp_path):
+    ids, table = keras.Input((3,), dtype="int32"), L.ReversibleEmbedding(5, 4, tie_weights=tied)
+    model = seed_weights(keras.Model(ids, table(table(ids), reverse=True)))
+    assert_agrees(model, [np.int32([[4, 0, 2]])], tmp_path)
 
 
 def test_batch_normalization_in_training_mode_uses_the_batch(tmp_path):
