@@ -132,7 +132,7 @@ void run_in_top_k(KernelCall& k) {
 }
 
 void infer_search_sorted(Infer& in) {
-  require_kind(in.common_dtype(0, 2), kReals, "searching");
+  if (in.common_dtype(0, 2) != DType::string) require_kind(in.dtype(0), kReals, "searching");
   const Shape sorted = in.shape(0, 2);
   in.result(position_type(in.attrs, sorted[1]), merge(in.shape(1, 2), {sorted[0], kUnknown}));
 }
@@ -142,17 +142,19 @@ void run_search_sorted(KernelCall& k) {
   const int64_t length = sorted.dim(1), count = values.dim(1);
   const bool after_equals = k.attrs.flag("after_equals");
   write_widened(Types<int64_t>{}, k.output(), [&](int64_t* places) {
-    dispatch(RealTypes{}, values.dtype(), [&]<typename T>() {
+    const auto search = [&]<typename T>() {
       const T* row = sorted.data<T>();
       for (int64_t first = 0; first < values.size(); first += count, row += length) {
-        for (const T value : values.elements<T>().subspan(first, count)) {
-          const auto comes_before = [&](T element) {
+        for (const T& value : values.elements<T>().subspan(first, count)) {
+          const auto comes_before = [&](const T& element) {
             return after_equals ? !(value < element) : element < value;
           };
           *places++ = std::partition_point(row, row + length, comes_before) - row;
         }
       }
-    });
+    };
+    if (values.dtype() == DType::string) return search.operator()<std::string>();
+    dispatch(RealTypes{}, values.dtype(), search);
   });
 }
 

@@ -1,7 +1,9 @@
 """Compares Thaw with Keras on models that a test builds."""
 
+import json
 import warnings
 
+import h5py
 import keras
 import numpy as np
 import thaw
@@ -45,3 +47,25 @@ def assert_agrees(model, feeds, folder, formats=FORMATS):
         outputs = loaded.run({spec.name: feed for spec, feed in zip(loaded.inputs, feeds, strict=True)})
         for (name, actual), wanted in zip(outputs.items(), expected, strict=True):
             assert_close(actual, wanted, f"{name} from .{ending}")
+
+
+def run_layer(folder, kind, config, feeds, weights=(), outputs=1, version="2.2.4", backend="tensorflow"):
+    """Writes a model of one layer as that version of Keras would, and runs it."""
+    names = [f"x{i}" for i in range(len(feeds))]
+    layers = [
+        {"name": name, "class_name": "InputLayer", "config": {"batch_input_shape": [None, *feed.shape[1:]]}}
+        for name, feed in zip(names, feeds, strict=True)
+    ]
+    ports = [[name, 0, 0] for name in names]
+    layers.append({"name": "y", "class_name": kind, "config": config, "inbound_nodes": [ports]})
+    graph = {"layers": layers, "input_layers": ports, "output_layers": [["y", 0, i] for i in range(outputs)]}
+    with h5py.File(folder / "model.h5", "w") as file:
+        file.attrs["model_config"] = json.dumps({"class_name": "Model", "config": graph})
+        file.attrs["keras_version"], file.attrs["backend"] = version, backend
+        file.create_group("model_weights").attrs["layer_names"] = np.array([b"y"])
+        group = file.create_group("model_weights/y")
+        group.attrs["weight_names"] = np.array([f"w{i}" for i in range(len(weights))], "S")
+        for i, weight in enumerate(weights):
+            group[f"w{i}"] = weight
+    results = list(thaw.load(folder / "model.h5").run(dict(zip(names, feeds, strict=True))).values())
+    return results[0] if outputs == 1 else results

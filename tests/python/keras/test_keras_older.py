@@ -1,36 +1,10 @@
 """What Keras 3 cannot write: files of Keras 1 and 2, and the layers of keras-retinanet."""
 
-import json
-
-import h5py
 import numpy as np
 import pytest
 import tensorflow as tf
 import thaw
-from keras_models import assert_close, numbers
-
-
-def run_layer(folder, kind, config, feeds, weights=(), outputs=1, version="2.2.4", backend="tensorflow"):
-    """Writes a model of one layer as that version of Keras would, and runs it."""
-    names = [f"x{i}" for i in range(len(feeds))]
-    layers = [
-        {"name": name, "class_name": "InputLayer", "config": {"batch_input_shape": [None, *feed.shape[1:]]}}
-        for name, feed in zip(names, feeds, strict=True)
-    ]
-    ports = [[name, 0, 0] for name in names]
-    layers.append({"name": "y", "class_name": kind, "config": config, "inbound_nodes": [ports]})
-    graph = {"layers": layers, "input_layers": ports, "output_layers": [["y", 0, i] for i in range(outputs)]}
-    with h5py.File(folder / "model.h5", "w") as file:
-        file.attrs["model_config"] = json.dumps({"class_name": "Model", "config": graph})
-        file.attrs["keras_version"], file.attrs["backend"] = version, backend
-        file.create_group("model_weights").attrs["layer_names"] = np.array([b"y"])
-        group = file.create_group("model_weights/y")
-        group.attrs["weight_names"] = np.array([f"w{i}" for i in range(len(weights))], "S")
-        for i, weight in enumerate(weights):
-            group[f"w{i}"] = weight
-    results = list(thaw.load(folder / "model.h5").run(dict(zip(names, feeds, strict=True))).values())
-    return results[0] if outputs == 1 else results
-
+from keras_models import assert_close, numbers, run_layer
 
 IMAGE = numbers(2, 5, 6, 3)
 KERNEL = numbers(2, 3, 3, 4, seed=1)

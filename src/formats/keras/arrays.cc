@@ -1,0 +1,76 @@
+#include "formats/keras/arrays.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "base/text.h"
+#include "lower/lowering.h"
+#include "ops/elementwise.h"
+#include "ops/layout.h"
+#include "ops/shape.h"
+#include "ops/slice.h"
+
+namespace thaw::core::keras {
+namespace {
+
+Ints all_axes(Val x) {
+  Ints axes(known_rank(x));
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+}  // namespace
+
+int known_rank(Val x) {
+  if (!x.shape().has_rank()) refuse("the rank of its input must be known");
+  return x.shape().rank();
+}
+
+Val move_axis(Val x, int64_t from, int64_t to) {
+  Ints order = all_axes(x);
+  from = x.shape().normalize_axis(from);
+  to = x.shape().normalize_axis(to);
+  if (from == to) return x;
+  order.erase(order.begin() + from);
+  order.insert(order.begin() + to, from);
+  return transpose(x, order);
+}
+
+Val swap_axes(Val x, int64_t a, int64_t b) {
+  Ints order = all_axes(x);
+  std::swap(order[x.shape().normalize_axis(a)], order[x.shape().normalize_axis(b)]);
+  return transpose(x, order);
+}
+
+Val dims(Val x, int64_t first, int64_t last) { return slice_axis(shape_of(x), 0, first, last); }
+
+Val truth(Val x) { return x.dtype() == DType::boolean ? x : not_equal(x, 0); }
+
+Val saturating_cast(Val x, DType dtype) {
+  if (!is_float(x.dtype()) || !is_integer(dtype))
+    refuse("saturating {} to {} is not supported", x.dtype(), dtype);
+  const double limit =
+      std::ldexp(1, 8 * static_cast<int>(element_size(dtype)) - (is_signed_integer(dtype) ? 1 : 0));
+  const double highest = std::nextafter(limit, 0);
+  return cast(clamp(cast(x, DType::float64), is_signed_integer(dtype) ? -limit : 0, highest), dtype);
+}
+
+Vals tensorflow_op(std::string_view op, const Vals& inputs, const Attrs& attrs) {
+  const Lowering* lowering = find_lowering(op);
+  if (!lowering) refuse("the TensorFlow op {} is not supported", quote(op));
+  require(!inputs.empty(), "it has no inputs");
+  const auto no_functions = [&](std::string_view, const Vals&) -> Vals {
+    refuse("the TensorFlow op {} calls a function, which a Keras file does not hold", quote(op));
+  };
+  Call call{inputs[0].builder(), op, op, inputs, attrs, no_functions};
+  return lowering->lower(call);
+}
+
+void require_inference(const Layer& layer) {
+  // Keras 3's `predict` overrides the argument.
+  const Config training = layer.argument(-1, "training");
+  if (layer.origin.major < 3 && training.is_flag() && training.flag())
+    refuse("it is called with training=True, which makes it random; build the model without that argument");
+}
+
+}  // namespace thaw::core::keras
