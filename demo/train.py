@@ -1,175 +1,150 @@
-"""Trains the demo's classifier on drawn shapes, and writes it, its labels and a sample picture.
+"""Trains the demo's detector, a narrow RetinaNet that finds drawn shapes, and draws its picture.
 
-Run it with a Python that has TensorFlow and Pillow, such as the one that `make test` sets up:
+It writes retinanet.h5, classes.csv and shapes.png beside itself, in a few minutes on one core.
+The model is saved as keras-retinanet's training leaves it: it ends at its two raw heads.
 
-    .venv/bin/python demo/train.py
+It needs the packages that such models were made with, and therefore Python 3.7:
 
-The graph is spelled as TF-Slim spells Inception v1: NHWC, with each FusedBatchNormV3 left unfolded.
+    pip install tensorflow==1.15.5 keras==2.2.4 keras-retinanet==0.5.1 'h5py<3' pillow
+    python demo/train.py
 """
 
-from collections.abc import Callable
-from pathlib import Path
+from __future__ import annotations
 
+import colorsys
+import math
+import random
+from pathlib import Path
+from typing import Any, Iterator
+
+import keras
 import numpy as np
 import tensorflow as tf
-from numpy.typing import NDArray
+from keras import layers
+from keras_retinanet import initializers, losses
+from keras_retinanet.models import retinanet
+from keras_retinanet.utils import anchors
+from keras_retinanet.utils.image import preprocess_image
 from PIL import Image, ImageDraw
 
 HERE = Path(__file__).parent
-SIZE = 64
-STEPS = 1200
-BATCH = 32
-SEED = 1
-GOLD_ON_NAVY = [[250, 200, 60], [25, 45, 95]]
-
-Array = NDArray[np.float32]
-Outline = NDArray[np.complex128]
-
-
-def polygon(corners: int, radii: tuple[float, ...] = (1.0,)) -> Outline:
-    """Corners evenly spaced around the origin, at distances that cycle through `radii`."""
-    outline: Outline = np.resize(radii, corners) * np.exp(2j * np.pi * np.arange(corners) / corners)
-    return outline
+# Each class is a polygon: its corners' distances from the centre, evenly spread around it.
+SHAPES = {"circle": [1.0] * 48, "square": [1.0] * 4, "triangle": [1.0] * 3, "star": [1.0, 0.45] * 5}
+ANCHORS = anchors.AnchorParameters.default.num_anchors()
+WIDTH = 24  # channels of the pyramid and the heads; the paper has 256
+# The network is convolutional throughout, so it can learn from small pictures. The demo's picture
+# has shapes of the same size, and is 1333 wide so that the recipe does not scale it.
+TRAINING_SIZE = (160, 160)
+DEMO_SIZE = (1333, 400)
+BATCH = 4
+STEPS = 2600
 
 
-OUTLINES: dict[str, Outline] = {
-    "circle": polygon(48),
-    "triangle": polygon(3),
-    "square": polygon(4),
-    "star": polygon(10, (1.0, 0.42)),
-    "cross": np.outer(polygon(4), [0.95 - 0.25j, 0.95 + 0.25j, 0.25 + 0.25j]).ravel(),
-    "crescent": np.concatenate([polygon(48)[6:43], (0.4 + 0.77 * polygon(48))[39:8:-1]]),
-}
+def color(rng: random.Random, darkest: float, brightest: float) -> tuple[int, ...]:
+    rgb = colorsys.hsv_to_rgb(rng.random(), rng.uniform(0.2, 0.7), rng.uniform(darkest, brightest))
+    return tuple(int(255 * part) for part in rgb)
 
 
-def random_colours(rng: np.random.Generator) -> list[list[int]]:
-    """An ink and a paper that it stands out from."""
-    ink, paper = rng.integers(0, 256, (2, 3)).tolist()
-    while np.abs(np.subtract(ink, paper)).sum() < 200:
-        ink = rng.integers(0, 256, 3).tolist()
-    return [ink, paper]
+def outline(rng: random.Random, name: str) -> np.ndarray:
+    """The corners of a shape whose bounding box starts at the origin."""
+    distances = np.array(SHAPES[name]) * rng.uniform(30, 48)
+    upright = math.pi / 4 if name == "square" else 0.0
+    angles = np.linspace(0, 2 * math.pi, len(distances), endpoint=False)
+    angles += upright + rng.uniform(-0.25, 0.25)
+    corners = np.stack([distances * np.sin(angles), -distances * np.cos(angles)], axis=1)
+    return corners - corners.min(axis=0)
 
 
-def draw(
-    rng: np.random.Generator, shape: str, size: int, colours: list[list[int]] | None = None
-) -> Image.Image:
-    """The shape at a random place, size and angle."""
-    ink, paper = colours or random_colours(rng)
-    radius = rng.uniform(0.25, 0.45)
-    centre = complex(*rng.uniform(radius, 1 - radius, 2))
-    corners = 2 * size * (centre + radius * np.exp(2j * np.pi * rng.random()) * OUTLINES[shape])
-    picture = Image.new("RGB", (2 * size, 2 * size), tuple(paper))
-    ImageDraw.Draw(picture).polygon([(corner.real, corner.imag) for corner in corners], tuple(ink))
-    return picture.reduce(2)  # Drawn at twice the size for smooth edges.
+def scene(
+    rng: random.Random, size: tuple[int, int], background: tuple[int, ...], tries: int, gap: int
+) -> tuple[Image.Image, dict[str, np.ndarray]]:
+    """A picture of shapes at least `gap` apart, and its annotations."""
+    picture = Image.new("RGB", (2 * size[0], 2 * size[1]), background)
+    boxes: list[np.ndarray] = []
+    labels = []
+    for _ in range(tries):
+        label = rng.randrange(len(SHAPES))
+        corners = outline(rng, list(SHAPES)[label])
+        corners += [rng.uniform(gap, room - gap) for room in size - corners.max(axis=0)]
+        box = np.concatenate([corners.min(axis=0), corners.max(axis=0)])
+        if any((box[:2] < b[2:] + gap).all() and (b[:2] < box[2:] + gap).all() for b in boxes):
+            continue
+        ImageDraw.Draw(picture).polygon((2 * corners).ravel().tolist(), color(rng, 0.7, 1.0))
+        boxes.append(box)
+        labels.append(label)
+    return picture.reduce(2), {"bboxes": np.array(boxes), "labels": np.array(labels)}
 
 
-def examples(rng: np.random.Generator, count: int) -> tuple[Array, NDArray[np.int64]]:
-    """Slightly noisy pictures scaled to [-1, 1], which is `--preprocess tf`, and their classes."""
-    classes = rng.integers(0, len(OUTLINES), count)
-    pixels = np.stack([np.asarray(draw(rng, list(OUTLINES)[index], SIZE)) for index in classes])
-    noise = rng.normal(0, rng.uniform(0, 0.05), pixels.shape)
-    return (pixels / 127.5 - 1 + noise).astype(np.float32), classes
+def batches(rng: random.Random) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+    grid = anchors.anchors_for_shape((*TRAINING_SIZE, 3))
+    while True:
+        scenes = [scene(rng, TRAINING_SIZE, color(rng, 0.08, 0.3), 6, gap=2) for _ in range(BATCH)]
+        pictures = [preprocess_image(np.array(picture)[..., ::-1]) for picture, _ in scenes]
+        notes = [annotations for _, annotations in scenes]
+        targets = anchors.anchor_targets_bbox(grid, pictures, notes, len(SHAPES))
+        yield np.stack(pictures), list(targets)
 
 
-class Network:
-    """The classifier. While training its weights are variables; once `frozen` they are constants."""
-
-    def __init__(self, rng: np.random.Generator) -> None:
-        self.rng = rng
-        self.variables: dict[str, tf.Variable] = {}
-        self.frozen: dict[str, Array] = {}
-
-    def weight(self, name: str, initial: Callable[[], object], trainable: bool = True) -> tf.Tensor:
-        key = f"{tf.get_current_name_scope()}/{name}"
-        if self.frozen:
-            return tf.constant(self.frozen[key], name=name)
-        if key not in self.variables:
-            self.variables[key] = tf.Variable(initial(), trainable=trainable, dtype=tf.float32)
-        return self.variables[key]
-
-    def kernel(self, *shape: int) -> tf.Tensor:
-        return self.weight("weights", lambda: self.rng.normal(0, np.sqrt(2 / np.prod(shape[:-1])), shape))
-
-    def batch_norm(self, x: tf.Tensor) -> tf.Tensor:
-        zeros, ones = np.zeros(x.shape[-1]), np.ones(x.shape[-1])
-        gamma, beta = self.weight("gamma", ones.copy), self.weight("beta", zeros.copy)
-        mean = self.weight("moving_mean", zeros.copy, trainable=False)
-        variance = self.weight("moving_variance", ones.copy, trainable=False)
-        y, new_mean, new_variance = tf.compat.v1.nn.fused_batch_norm(
-            x, gamma, beta, mean, variance, is_training=not self.frozen, exponential_avg_factor=0.05
-        )
-        if not self.frozen:
-            mean.assign(new_mean)
-            variance.assign(new_variance)
-        return y
-
-    def conv(self, name: str, x: tf.Tensor, size: int, channels: int, stride: int = 1) -> tf.Tensor:
-        with tf.name_scope(name):
-            x = tf.nn.conv2d(x, self.kernel(size, size, x.shape[-1], channels), stride, "SAME")
-            return tf.nn.relu(self.batch_norm(x))
-
-    def mixed(self, name: str, x: tf.Tensor, width: int) -> tf.Tensor:
-        """An Inception block: four branches side by side, with 6 * `width` channels in all."""
-        with tf.name_scope(name):
-            branches = [
-                self.conv("Branch_0", x, 1, width),
-                self.conv("Branch_1", self.conv("Reduce_1", x, 1, 2 * width), 3, 3 * width),
-                self.conv("Branch_2", self.conv("Reduce_2", x, 1, width), 3, width),
-                self.conv("Branch_3", tf.nn.max_pool2d(x, 3, 1, "SAME"), 1, width),
-            ]
-            return tf.concat(branches, 3)
-
-    def logits(self, x: tf.Tensor) -> tf.Tensor:
-        x = tf.nn.max_pool2d(self.conv("Conv_1", x, 5, 16, stride=2), 3, 2, "SAME")
-        x = tf.nn.max_pool2d(self.conv("Conv_2", x, 3, 32), 3, 2, "SAME")
-        x = self.mixed("Mixed_3b", self.mixed("Mixed_3a", x, 8), 12)
-        x = self.mixed("Mixed_4a", tf.nn.max_pool2d(x, 3, 2, "SAME"), 16)
-        with tf.name_scope("Logits"):
-            x = tf.matmul(tf.reduce_mean(x, [1, 2]), self.kernel(x.shape[-1], len(OUTLINES)))
-            return tf.nn.bias_add(x, self.weight("biases", lambda: np.zeros(len(OUTLINES))))
+def block(x: Any, channels: int, stride: int) -> Any:
+    # With a stride, "same" padding would shift the features by whether the picture's size is odd.
+    x = layers.ZeroPadding2D(1 if stride == 1 else ((0, 2), (0, 2)))(x)
+    x = layers.Conv2D(channels, 3, strides=stride, use_bias=False)(x)
+    return layers.Activation("relu")(layers.BatchNormalization(momentum=0.9)(x))
 
 
-def train(network: Network, rng: np.random.Generator) -> None:
-    network.logits(tf.constant(examples(rng, BATCH)[0]))  # Creates the variables.
-    trained = [variable for variable in network.variables.values() if variable.trainable]
-    optimizer = tf.keras.optimizers.Adam(tf.keras.optimizers.schedules.CosineDecay(5e-3, STEPS))
-
-    def descend(pictures: tf.Tensor, classes: tf.Tensor) -> tf.Tensor:
-        with tf.GradientTape() as tape:
-            logits = network.logits(pictures)
-            loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(classes, logits))
-        optimizer.apply(tape.gradient(loss, trained), trained)
-        return loss
-
-    compiled = tf.function(descend)
-    for step in range(1, STEPS + 1):
-        loss = compiled(*examples(rng, BATCH))
-        if step % 100 == 0:
-            print(f"step {step} of {STEPS}: loss {loss:.3f}", flush=True)
+def head(values: int, activation: str, bias: Any) -> Any:
+    features = layers.Input((None, None, WIDTH))
+    x = layers.Conv2D(WIDTH, 3, padding="same", activation="relu")(features)
+    small = keras.initializers.normal(stddev=0.01)
+    x = layers.Conv2D(ANCHORS * values, 3, padding="same", kernel_initializer=small, bias_initializer=bias)(x)
+    return keras.Model(features, layers.Activation(activation)(layers.Reshape((-1, values))(x)))
 
 
-def freeze(network: Network) -> tf.Graph:
-    network.frozen = {key: variable.numpy() for key, variable in network.variables.items()}
-    with tf.Graph().as_default() as graph:
-        pictures = tf.compat.v1.placeholder(tf.float32, [None, SIZE, SIZE, 3], name="input")
-        tf.nn.softmax(network.logits(pictures), name="probabilities")
-    return graph
+def detector() -> Any:
+    picture = layers.Input((None, None, 3), name="picture")
+    c3 = block(block(block(block(picture, 8, 2), 16, 2), 24, 2), 24, 1)
+    c4 = block(block(c3, 32, 2), 32, 1)
+    c5 = block(c4, 32, 2)
+    pyramid = getattr(retinanet, "__create_pyramid_features")  # noqa: B009
+    return retinanet.retinanet(
+        picture,
+        [c3, c4, c5],
+        len(SHAPES),
+        create_pyramid_features=lambda *stages: pyramid(*stages, feature_size=WIDTH),
+        submodels=[
+            ("regression", head(4, "linear", "zeros")),
+            ("classification", head(len(SHAPES), "sigmoid", initializers.PriorProbability())),
+        ],
+    )
 
 
-def accuracy(graph: tf.Graph, pictures: Array, classes: NDArray[np.int64]) -> float:
-    with tf.compat.v1.Session(graph=graph) as session:
-        return float(np.mean(session.run("probabilities:0", {"input:0": pictures}).argmax(1) == classes))
+def train(model: Any) -> None:
+    def rate(epoch: int) -> float:
+        return 0.002 * (1 + math.cos(math.pi * epoch / epochs))
+
+    epochs = STEPS // 100
+    model.compile(keras.optimizers.Adam(), [losses.smooth_l1(), losses.focal()])
+    model.fit_generator(
+        batches(random.Random(0)),
+        steps_per_epoch=100,
+        epochs=epochs,
+        callbacks=[keras.callbacks.LearningRateScheduler(rate)],
+        verbose=2,
+        workers=0,
+    )
 
 
 def main() -> None:
-    rng = np.random.default_rng(SEED)
-    network = Network(rng)
-    train(network, rng)
-    graph = freeze(network)
-    print(f"{accuracy(graph, *examples(rng, 1000)):.1%} right on 1,000 new pictures")
-    (HERE / "shapes.pb").write_bytes(graph.as_graph_def().SerializeToString(deterministic=True))
-    (HERE / "labels.txt").write_text("".join(f"{shape}\n" for shape in OUTLINES))
-    draw(np.random.default_rng(SEED), "star", 4 * SIZE, GOLD_ON_NAVY).save(HERE / "star.png")
+    np.random.seed(0)
+    tf.set_random_seed(0)
+    one_thread = tf.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=1)
+    keras.backend.set_session(tf.Session(config=one_thread))
+    model = detector()
+    train(model)
+    model.save(str(HERE / "retinanet.h5"), include_optimizer=False)
+    (HERE / "classes.csv").write_text("".join(f"{name},{i}\n" for i, name in enumerate(SHAPES)))
+    picture, _ = scene(random.Random(1), DEMO_SIZE, (28, 34, 52), 400, gap=48)
+    picture.save(HERE / "shapes.png", optimize=True)
 
 
 if __name__ == "__main__":

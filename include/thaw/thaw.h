@@ -6,8 +6,10 @@
 
 #pragma once
 
+#include <array>
 #include <complex>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -142,6 +144,33 @@ struct Options {
   std::string precision = "fp32";
   std::string device = "cpu";
   int threads = 0;  // 0 for the cores that this process may use
+  std::string detections{};
+  std::string anchors{};
+
+  // How `detect` and `classify` prepare pictures and name classes.
+  std::string preprocess{};
+  std::string channels{};
+  std::vector<float> mean{};
+  std::vector<float> std{};
+  std::string resize{};
+  std::string orientation{};
+  std::string labels{};
+
+  // Takes each kind of warning once, on the calling thread. By default they go to stderr.
+  std::function<void(std::string_view)> on_warning{};
+};
+
+struct ScoredClass {
+  float score;
+  int64_t label;
+  std::string name;  // empty if Options::labels has none for it
+};
+
+struct Detection {
+  std::array<float, 4> box;  // x1, y1, x2, y2 in the picture's pixels
+  float score;
+  int64_t label;
+  std::string name;
 };
 
 class Session;
@@ -162,6 +191,13 @@ class Model {
   Outputs run(const Feeds& feeds, std::string_view signature = {}) const;
   // A new session, whose variables have their saved values.
   Session session() const;
+
+  // Each takes the path of a JPEG or PNG file, or uint8 [height, width, 3] in RGB order, and gives the best
+  // first.
+  std::vector<Detection> detect(const std::string& path, float threshold = 0.5F) const;
+  std::vector<Detection> detect(const Tensor& pixels, float threshold = 0.5F) const;
+  std::vector<ScoredClass> classify(const std::string& path, int top = 5) const;
+  std::vector<ScoredClass> classify(const Tensor& pixels, int top = 5) const;
 
  private:
   friend class Session;

@@ -85,20 +85,28 @@ class Engine::LazyExecutable {
   std::optional<Error> failure_;
 };
 
+struct Engine::DecodedHeads {
+  Detector detector;
+  Signature signature;
+  std::unique_ptr<LazyExecutable> decoder;
+  std::optional<Error> failure;  // which matters only once boxes are wanted
+};
+
 Engine::Engine(std::string path, const EngineOptions& options, const std::function<bool()>& should_stop)
     : path_(std::move(path)), threads_(checked_threads(options)) {
-  load(options.import, should_stop);
+  load(options, should_stop);
 }
 
 Engine::~Engine() = default;
 
-void Engine::load(const ImportOptions& options, const std::function<bool()>& should_stop) {
+void Engine::load(const EngineOptions& options, const std::function<bool()>& should_stop) {
   const ThreadPool::Scope scope(&threads_);
-  Imported imported = import_model(path_, options);
+  Imported imported = import_model(path_, options.import);
   with_context(
       [&] { return printable(path_); },
       [&] {
         require_supported(imported.report);
+        prepare_detector(imported.module.entries.at(0), options);
         is_stateful_ = is_stateful(imported.module);
         other_signatures_ = imported.report.signatures;
         const std::shared_ptr<const Backend> backend = make_cpu_backend();
@@ -115,6 +123,50 @@ void Engine::load(const ImportOptions& options, const std::function<bool()>& sho
         }
         own_session_.state_ = initial_state(should_stop);
       });
+}
+
+void Engine::prepare_detector(Entry& entry, const EngineOptions& options) {
+  detector_ = apply_detection_options(entry, options.detections);
+  if (!detector_) return;
+  if (detector_->form == Detector::Form::raw_heads) {
+    HeadDecoder::append_map_sizes(*entry.graph, *detector_);
+    decoded_ = std::make_unique<DecodedHeads>(DecodedHeads{*detector_, Signature::of(entry, *entry.graph)});
+    try {
+      Entry decoder = HeadDecoder::build(decoded_->detector);
+      decoded_->signature.outputs = Signature::of(decoder, *decoder.graph).outputs;
+      decoded_->decoder = std::make_unique<LazyExecutable>(std::move(decoder.graph), make_cpu_backend());
+    } catch (Error& error) {
+      error.add_context(printable(path_));
+      decoded_->failure = error;
+    }
+  }
+  finds_best_score_ = options.finds_best_score && detector_->is_retinanet;
+  if (finds_best_score_) append_best_score(*entry.graph);
+}
+
+// Takes off the results that prepare_detector has added, and decodes the heads if that is what was called.
+void Engine::finish_detection(const Signature& signature, std::vector<Tensor>& results,
+                              const RunControl& control) const {
+  if (finds_best_score_) {
+    if (control.best_score) *control.best_score = static_cast<float>(results.back().to_number());
+    results.pop_back();
+  }
+  if (detector_ && decoded_ && &signature == &decoded_->signature) {
+    results = decoded_->decoder->get(threads_).run(
+        HeadDecoder::feeds(*detector_, results), {&threads_, nullptr, control.observer, control.should_stop});
+  }
+  results.resize(signature.outputs.size());
+}
+
+const Signature& Engine::picture_signature() const {
+  if (!decoded_) return signature();
+  if (decoded_->failure) throw Error(*decoded_->failure);
+  return decoded_->signature;
+}
+
+const Detector* Engine::detector(const Signature& signature) const {
+  if (decoded_ && &signature == &decoded_->signature) return &decoded_->detector;
+  return detector_ && &signature == signatures_.data() ? &*detector_ : nullptr;
 }
 
 Strings Engine::signature_names() const {
@@ -138,7 +190,8 @@ const Signature& Engine::signature(std::string_view name) const {
 }
 
 const Executable& Engine::executable(const Signature& signature) const {
-  return executables_.at(&signature - signatures_.data())->get(threads_);
+  const bool is_decoded = decoded_ && &signature == &decoded_->signature;
+  return executables_.at(is_decoded ? 0 : &signature - signatures_.data())->get(threads_);
 }
 
 const Graph& Engine::graph(const Signature& signature) const { return executable(signature).graph(); }
@@ -174,6 +227,7 @@ std::vector<Tensor> Engine::run(const Signature& signature, std::vector<Tensor> 
         State tables = *own_session_.state_;
         return ready.run(std::move(feeds), {&threads_, &tables, control.observer, control.should_stop});
       });
+  if (detector(signature)) finish_detection(signature, results, control);
   // Callers may write to a result, which could be a constant, a feed, a variable or another result.
   for (Tensor& result : results) {
     if (!result.is_unique()) result = result.clone();

@@ -11,6 +11,7 @@
 #include "base/thread_pool.h"
 #include "formats/import.h"
 #include "runtime/executable.h"
+#include "vision/decoding.h"
 
 namespace thaw::core {
 
@@ -22,6 +23,8 @@ struct EngineOptions {
   std::string precision = "fp32";
   std::string device = "cpu";
   int threads = 0;  // 0 for the cores that this process may use
+  DetectionOptions detections;
+  bool finds_best_score = false;  // for RunControl::best_score, at the cost of a pass over the scores
 };
 
 // Fails on a value that means nothing, and refuses one that this build cannot honour.
@@ -47,6 +50,7 @@ struct RunControl {
   SessionState* session = nullptr;  // null for the engine's own
   Observer* observer = nullptr;
   std::function<bool()> should_stop;  // see RunOptions
+  float* best_score = nullptr;        // gets a RetinaNet's best, even if its own filter drops that
 };
 
 // A loaded model: what the command, the Python package and thaw::Model are thin layers over. Every method
@@ -61,6 +65,10 @@ class Engine {
   Strings signature_names() const;
   // The default one for an empty name.
   const Signature& signature(std::string_view name = {}) const;
+  // The default one, except that a RetinaNet's raw heads are decoded. Fails if the anchors do not fit.
+  const Signature& picture_signature() const;
+  // What the outputs of either of those two are; null unless the model is a known detector.
+  const Detector* detector(const Signature& signature) const;
   // As optimised.
   const Graph& graph(const Signature& signature) const;
   int threads() const { return threads_.threads(); }
@@ -72,8 +80,12 @@ class Engine {
 
  private:
   class LazyExecutable;
+  struct DecodedHeads;
 
-  void load(const ImportOptions& options, const std::function<bool()>& should_stop);
+  void load(const EngineOptions& options, const std::function<bool()>& should_stop);
+  void prepare_detector(Entry& entry, const EngineOptions& options);
+  void finish_detection(const Signature& signature, std::vector<Tensor>& results,
+                        const RunControl& control) const;
   const Executable& executable(const Signature& signature) const;
   State initial_state(const std::function<bool()>& should_stop) const;
   std::vector<Tensor> run_in_turn(const Executable& executable, std::vector<Tensor> feeds,
@@ -85,6 +97,9 @@ class Engine {
   std::vector<std::unique_ptr<LazyExecutable>> executables_;  // one for each signature
   std::unique_ptr<Executable> initializer_;
   Strings other_signatures_;  // in the file, but not loaded
+  std::optional<Detector> detector_;
+  std::unique_ptr<DecodedHeads> decoded_;  // of a RetinaNet that ends at its raw heads
+  bool finds_best_score_ = false;
   bool is_stateful_ = false;
   mutable SessionState own_session_;
 };

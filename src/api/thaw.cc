@@ -1,6 +1,8 @@
 #include "thaw/thaw.h"
 
-#include "api/engine.h"
+#include <cstdio>
+
+#include "api/pictures.h"
 #include "base/text.h"
 
 namespace thaw {
@@ -38,7 +40,20 @@ core::EngineOptions to_core(const Options& options) {
                              .signature = options.signature,
                              .tags = options.tags};
   for (const auto& [name, dims] : options.shape) import.shapes.emplace(name, core::Shape(dims));
-  return {import, options.precision, options.device, options.threads};
+  return {import, options.precision, options.device, options.threads, {options.detections, options.anchors}};
+}
+
+core::PictureOptions picture_options(const Options& options) {
+  return {
+      {options.preprocess, options.channels, options.mean, options.std}, options.resize, options.orientation};
+}
+
+core::Picture to_picture(const Tensor& pixels) {
+  return core::Picture(borrow(pixels.dtype(), pixels.shape(), pixels.data()));
+}
+
+void warn_on_stderr(std::string_view message) {
+  std::fputs(fmt::format("thaw: warning: {}\n", message).c_str(), stderr);
 }
 
 std::vector<core::Tensor> to_core(const Feeds& feeds, const core::Signature& signature) {
@@ -87,14 +102,31 @@ const Tensor& Outputs::operator[](std::string_view name) const {
                                                   core::suggest(name, names)));
 }
 
-struct Model::Parts : core::Engine {
-  using Engine::Engine;
+struct Model::Parts : core::PictureEngine {
+  Parts(const std::string& path, const Options& options)
+      : PictureEngine(path, to_core(options), picture_options(options), options.labels),
+        warn(options.on_warning ? options.on_warning : warn_on_stderr) {}
+
+  std::vector<Detection> detections(const core::Picture& picture, float threshold) const {
+    std::vector<Detection> all;
+    for (const auto& [box, score, label, name] : detect(picture, threshold, warn))
+      all.push_back({box, score, label, name});
+    return all;
+  }
+
+  std::vector<ScoredClass> classes(const core::Picture& picture, int top) const {
+    std::vector<ScoredClass> all;
+    for (const auto& [label, score, name] : classify(picture, top, warn)) all.push_back({score, label, name});
+    return all;
+  }
+
+  std::function<void(std::string_view)> warn;
 };
 
 struct Model::Variables : core::SessionState {};
 
 Model Model::load(const std::string& path, const Options& options) {
-  return translating([&] { return Model(std::make_shared<const Parts>(path, to_core(options))); });
+  return translating([&] { return Model(std::make_shared<const Parts>(path, options)); });
 }
 
 std::vector<TensorSpec> Model::inputs() const { return to_public(parts_->signature().inputs); }
@@ -107,11 +139,30 @@ Outputs Model::run(const Feeds& feeds, std::string_view signature) const {
 
 Session Model::session() const { return Session(*this); }
 
+std::vector<Detection> Model::detect(const std::string& path, float threshold) const {
+  return translating(
+      [&] { return parts_->detections(core::Picture::open(path, parts_->orientation()), threshold); });
+}
+
+std::vector<Detection> Model::detect(const Tensor& pixels, float threshold) const {
+  return translating([&] { return parts_->detections(to_picture(pixels), threshold); });
+}
+
+std::vector<ScoredClass> Model::classify(const std::string& path, int top) const {
+  return translating([&] { return parts_->classes(core::Picture::open(path, parts_->orientation()), top); });
+}
+
+std::vector<ScoredClass> Model::classify(const Tensor& pixels, int top) const {
+  return translating([&] { return parts_->classes(to_picture(pixels), top); });
+}
+
 Outputs Model::run_on(Variables* variables, const Feeds& feeds, std::string_view signature) const {
   return translating([&] {
     const core::Signature& chosen = parts_->signature(signature);
+    std::vector<core::Tensor> tensors = to_core(feeds, chosen);
+    parts_->check_recipe(chosen, tensors, parts_->warn);
     Outputs outputs;
-    for (const core::Tensor& result : parts_->run(chosen, to_core(feeds, chosen), {.session = variables})) {
+    for (const core::Tensor& result : parts_->run(chosen, std::move(tensors), {.session = variables})) {
       outputs.entries_.emplace_back(
           chosen.outputs[outputs.size()].name,
           Tensor(to_public(result.dtype()), to_public(result.shape()), {result.owner(), result.bytes()}));

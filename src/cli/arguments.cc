@@ -16,11 +16,12 @@ constexpr int kHelpColumn = 32;
 constexpr const char* kFeedHelp =
     "A FEED is an .npz of named arrays, NAME=FILE or, for a model with one input, an .npy, a JPEG or PNG\n"
     "picture, a folder of pictures, or a .jsonl with one tf.Example a line. A string input takes any other\n"
-    "file's bytes.";
+    "file's bytes. For video, - reads PPM frames from stdin, and `run` prints a JSON line for each.";
 constexpr const char* kMainHelp =
     "Examples:\n"
     "  thaw inspect model.pb\n"
     "  thaw run model.pb photo.jpg --preprocess tf --labels names.txt\n"
+    "  thaw run retinanet.h5 street.jpg --labels classes.csv --draw out.png\n"
     "  thaw run saved_model/ inputs.npz -o outputs.npz\n\n"
     "`thaw COMMAND --help` lists a command's options.\n"
     "Exit status: 0 done; 2 bad usage, file or input; 3 unsupported; 4 a fault of Thaw's or of the machine.";
@@ -57,6 +58,10 @@ CLI::App& add_model_command(CLI::App& app, const char* name, const char* help, A
   section.add("--precision", "fp32", arguments.precision, "The precision to compute in");
   section.add("--device", "cpu", arguments.device, "Where to run");
   section.add("--threads", "N", arguments.threads, "Default: the cores that this process may use");
+  section.add("--detections", "boxes|table", arguments.detections,
+              "Give a detector these outputs, decoding raw heads");
+  section.add("--anchors", "CONFIG.ini", arguments.anchors,
+              "Those that a RetinaNet's raw heads were trained with");
   return command;
 }
 
@@ -71,6 +76,8 @@ void add_feeds(CLI::App& command, Arguments& arguments) {
   section.add("--std", "S[,S,S]", arguments.deviation, "Override what the recipe then divides by");
   section.add("--resize", "HOW", arguments.resize,
               "stretch, crop, letterbox, none, or MIN:MAX for the two sides");
+  section.add("--orientation", "stored|exif", arguments.orientation,
+              "Whether to turn pictures upright; default: stored");
 }
 
 void define_commands(CLI::App& app, Arguments& arguments) {
@@ -79,7 +86,9 @@ void define_commands(CLI::App& app, Arguments& arguments) {
   const Section results{run, "Results"};
   results.add("-o,--output", "OUT.npz", arguments.output, "Save every output by name");
   results.add("--labels", "FILE", arguments.labels, "Class names: one a line, name,id rows, or JSON");
-  results.add("--threshold", "T", arguments.threshold, "The lowest score to show");
+  results.add("--threshold", "T", arguments.threshold,
+              "The lowest score to show; default for detections: 0.5");
+  results.add("--draw", "PATH", arguments.draw, "Draw the results into a .png or .jpg, or a folder of them");
 
   add_model_command(app, "inspect", "Show a model's inputs, outputs, repairs and unsupported operations",
                     arguments);

@@ -28,16 +28,20 @@ struct Arguments {
   std::string precision = "fp32";
   std::string device = "cpu";
   int threads = 0;
+  std::string detections;
+  std::string anchors;
 
   std::string preprocess;
   std::string channels;
   std::string mean;
   std::string deviation;
   std::string resize;
+  std::string orientation;
 
   std::string labels;
   std::optional<float> threshold;
   std::string output;
+  std::string draw;
   bool json = false;
   bool profile = false;
   double seconds = 2;

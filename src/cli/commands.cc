@@ -5,9 +5,11 @@
 #include <filesystem>
 
 #include "base/text.h"
+#include "cli/drawings.h"
 #include "cli/output.h"
 #include "codecs/text_file.h"
 #include "tools/json.h"
+#include "tools/summary.h"
 
 namespace thaw::core {
 namespace {
@@ -43,11 +45,6 @@ Strings trimmed_names(const Strings& names) {
   return result;
 }
 
-std::string lowered(std::string word) {
-  for (char& c : word) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return word;
-}
-
 EngineOptions engine_options(const Arguments& arguments) {
   ImportOptions import{.inputs = trimmed_names(arguments.inputs),
                        .outputs = trimmed_names(arguments.outputs),
@@ -68,14 +65,19 @@ EngineOptions engine_options(const Arguments& arguments) {
     require(import.set.emplace(name, text.substr(equals + 1)).second, "--set is given twice for {}",
             quote(name));
   }
-  return {import, lowered(arguments.precision), lowered(arguments.device), arguments.threads};
+  return {import,
+          lowered(arguments.precision),
+          lowered(arguments.device),
+          arguments.threads,
+          {lowered(arguments.detections), arguments.anchors}};
 }
 
 PictureOptions picture_options(const Arguments& arguments) {
   return {
       {lowered(arguments.preprocess), lowered(arguments.channels),
        parse_numbers<float>(arguments.mean, "--mean"), parse_numbers<float>(arguments.deviation, "--std")},
-      lowered(arguments.resize)};
+      lowered(arguments.resize),
+      lowered(arguments.orientation)};
 }
 
 // Those of several pictures are named "PICTURE/OUTPUT".
@@ -96,14 +98,25 @@ void run_command(const Arguments& arguments) {
   require(!arguments.threshold || !std::isnan(*arguments.threshold), "--threshold takes a number");
   if (saves) check_can_save(arguments.output);
 
-  const Engine engine(arguments.model, engine_options(arguments));
+  EngineOptions options = engine_options(arguments);
+  options.finds_best_score = true;
+  const Engine engine(arguments.model, options);
   const Feeds feeds(engine, arguments.feeds, picture_options(arguments), notify);
+  require(!saves || !feeds.is_stream(), "-o cannot hold a stream of frames; redirect the JSON lines instead");
+  std::optional<Drawings> drawings;
+  if (!arguments.draw.empty()) drawings.emplace(arguments.draw, feeds);
   const auto show = [&](Result& result) {
+    if (drawings) drawings->save(result);
+    result.drawing.reset();
+    if (feeds.is_stream()) return print(to_json(result));
     if (!arguments.json) print(to_string(result));
     if (!saves && !(arguments.json && has_outputs_in_json(result))) result.outputs.clear();
   };
-  const Results results = run_feeds(engine, feeds, {arguments.labels, arguments.threshold}, notify, show);
-  if (arguments.json) print(to_json(results));
+  const auto progress = [](size_t done, size_t total) { show_progress(done, total); };
+  const Results results = run_feeds(
+      engine, feeds, {arguments.labels, arguments.threshold, drawings.has_value()}, {notify, show, progress});
+  hide_progress();
+  if (arguments.json && !feeds.is_stream()) print(to_json(results));
   if (saves && !results.results.empty()) {
     save(arguments.output, arrays_to_save(results, !results.is_of_pictures || feeds.is_single_picture()));
   }

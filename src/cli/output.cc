@@ -1,11 +1,15 @@
 #include "cli/output.h"
 
+#include <unistd.h>
+
 #include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <system_error>
+#include <utility>
 
+#include "base/function_ref.h"
 #include "base/text.h"
 #include "codecs/npy.h"
 
@@ -36,15 +40,40 @@ class DeferredSignals {
   std::array<void (*)(int), kSignals.size()> previous_{};
 };
 
+void write_whole(const std::string& path, FunctionRef<void(AtomicFile&)> write) {
+  const DeferredSignals signals;
+  AtomicFile file(path);
+  write(file);
+  if (!DeferredSignals::any_received()) file.commit();
+}
+
+bool is_progress_shown = false;
+
 }  // namespace
 
+void show_progress(size_t done, size_t total) {
+  constexpr size_t kWidth = 30;
+  is_progress_shown = isatty(STDERR_FILENO) != 0;
+  if (!is_progress_shown) return;
+  const std::string bar(done * kWidth / total, '#');
+  std::fputs(fmt::format("\r[{:.<{}}] {} of {} pictures", bar, kWidth, done, total).c_str(), stderr);
+}
+
+void hide_progress() {
+  if (std::exchange(is_progress_shown, false)) std::fputs("\r\x1B[K", stderr);
+}
+
 void print(std::string_view text) {
+  hide_progress();
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     panic("cannot print the results: {}", std::generic_category().message(errno));
   }
 }
 
-void notify(std::string_view message) { std::fputs(fmt::format("thaw: {}\n", message).c_str(), stderr); }
+void notify(std::string_view message) {
+  hide_progress();
+  std::fputs(fmt::format("thaw: {}\n", message).c_str(), stderr);
+}
 
 void check_can_save(const std::string& path) {
   const DeferredSignals signals;
@@ -59,10 +88,11 @@ void save(const std::string& path, const NamedArrays& arrays) {
           quote(name), quote(path)));
     }
   }
-  const DeferredSignals signals;
-  AtomicFile file(path);
-  write_npz(arrays, file);
-  if (!DeferredSignals::any_received()) file.commit();
+  write_whole(path, [&](AtomicFile& file) { write_npz(arrays, file); });
+}
+
+void save(const std::string& path, std::string_view bytes) {
+  write_whole(path, [&](AtomicFile& file) { file.write(bytes); });
 }
 
 }  // namespace thaw::core

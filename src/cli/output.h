@@ -15,10 +15,15 @@ void print(std::string_view text);
 // To stderr, as a line.
 void notify(std::string_view message);
 
+// A bar on stderr, if that is a terminal. It stays until it is hidden or something else is written.
+void show_progress(size_t done, size_t total);
+void hide_progress();
+
 // Fails, before any work is done, if `save` could not create the file.
 void check_can_save(const std::string& path);
 
 // A signal such as Ctrl-C's still ends the process, but leaves no part of the file behind.
 void save(const std::string& path, const NamedArrays& arrays);
+void save(const std::string& path, std::string_view bytes);
 
 }  // namespace thaw::core

@@ -15,6 +15,8 @@ namespace {
 
 // Each scan of a progressive file costs a pass over the picture, and needs only a few bytes.
 constexpr int kMostScans = 500;
+constexpr int kExifMarker = JPEG_APP0 + 1;
+constexpr int kQuality = 92;
 
 class JpegReader {
  public:
@@ -27,6 +29,7 @@ class JpegReader {
       jpeg_create_decompress(&info);
       info.progress = &progress_;
       jpeg_mem_src(&info, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+      jpeg_save_markers(&info, kExifMarker, UINT16_MAX);
       jpeg_read_header(&info, TRUE);
     });
   }
@@ -135,6 +138,44 @@ Tensor decode_jpeg(std::string_view bytes, const JpegOptions& options) {
     }
   });
   return picture;
+}
+
+std::string jpeg_exif(std::string_view bytes) {
+  constexpr std::string_view kHeading("Exif\0\0", 6);
+  const JpegReader reader(bytes, false);
+  for (jpeg_saved_marker_ptr marker = reader.info.marker_list; marker != nullptr; marker = marker->next) {
+    const std::string block(marker->data, marker->data + marker->data_length);
+    if (block.starts_with(kHeading)) return block.substr(kHeading.size());
+  }
+  return {};
+}
+
+std::string encode_jpeg(const Tensor& picture) {
+  require(std::max(picture.dim(0), picture.dim(1)) <= JPEG_MAX_DIMENSION,
+          "a JPEG picture has at most {} pixels a side; write a PNG", JPEG_MAX_DIMENSION);
+  // The settings are valid and the file is in memory, so libjpeg has no error to report but a lack of that.
+  jpeg_error_mgr errors{};
+  jpeg_compress_struct info{.err = jpeg_std_error(&errors)};
+  errors.error_exit = [](j_common_ptr /*common*/) { throw std::bad_alloc(); };
+  unsigned char* buffer = nullptr;
+  unsigned long size = 0;
+  jpeg_create_compress(&info);
+  jpeg_mem_dest(&info, &buffer, &size);
+  info.image_height = picture.dim(0);
+  info.image_width = picture.dim(1);
+  info.input_components = 3;
+  info.in_color_space = JCS_RGB;
+  jpeg_set_defaults(&info);
+  jpeg_set_quality(&info, kQuality, TRUE);
+  jpeg_start_compress(&info, TRUE);
+  for (int64_t y = 0; y < picture.dim(0); ++y) {
+    auto* row = picture.row(y).data<uint8_t>();
+    jpeg_write_scanlines(&info, &row, 1);
+  }
+  jpeg_finish_compress(&info);
+  jpeg_destroy_compress(&info);
+  const std::unique_ptr<unsigned char, decltype(&std::free)> owner(buffer, std::free);
+  return {buffer, buffer + size};
 }
 
 }  // namespace thaw::core

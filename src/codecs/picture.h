@@ -44,4 +44,12 @@ Tensor decode_png(std::string_view bytes, const PngOptions& options);
 // uint8, with 3 or 4 channels, or 0 for those of the file. As in TensorFlow, 8-bit pixels are grey levels.
 Tensor decode_bmp(std::string_view bytes, int channels);
 
+// The file's EXIF block, which is a TIFF file; empty if it has none before its pixels.
+std::string jpeg_exif(std::string_view bytes);
+std::string png_exif(std::string_view bytes);
+
+// From uint8 [height, width, 3].
+std::string encode_jpeg(const Tensor& picture);
+std::string encode_png(const Tensor& picture);
+
 }  // namespace thaw::core

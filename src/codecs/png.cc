@@ -119,4 +119,27 @@ Tensor decode_png(std::string_view bytes, const PngOptions& options) {
   return wide;
 }
 
+std::string png_exif(std::string_view bytes) {
+  PngReader reader(bytes);
+  png_uint_32 size = 0;
+  png_bytep block = nullptr;
+  reader.guarded([&] { png_read_info(reader.png, reader.info); });
+  png_get_eXIf_1(reader.png, reader.info, &size, &block);
+  return {block, block + size};
+}
+
+std::string encode_png(const Tensor& picture) {
+  png_image image{.version = PNG_IMAGE_VERSION,
+                  .width = static_cast<png_uint_32>(picture.dim(1)),
+                  .height = static_cast<png_uint_32>(picture.dim(0)),
+                  .format = PNG_FORMAT_RGB};
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
+  std::string bytes(size, 0);
+  const bool is_written =
+      png_image_write_to_memory(&image, bytes.data(), &size, 0, picture.bytes(), 0, nullptr);
+  require(is_written, "cannot encode the PNG picture: {}", std::string_view(image.message));
+  bytes.resize(size);
+  return bytes;
+}
+
 }  // namespace thaw::core

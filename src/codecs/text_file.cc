@@ -26,6 +26,12 @@ std::string_view trimmed(std::string_view text) {
   return text;
 }
 
+std::string lowered(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return lower;
+}
+
 std::string_view decode_text(std::string_view bytes) {
   require(bytes.find('\0') == bytes.npos && is_utf8(bytes), "it is not UTF-8 text; save it as UTF-8");
   constexpr std::string_view kByteOrderMark = "\uFEFF";

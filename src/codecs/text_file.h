@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -9,6 +10,9 @@ bool is_utf8(std::string_view bytes);
 
 // Without the blanks at either end, no-break spaces included.
 std::string_view trimmed(std::string_view text);
+
+// With the ASCII letters in lower case.
+std::string lowered(std::string_view text);
 
 // The text of a file, without a byte order mark. Fails unless it is UTF-8.
 std::string_view decode_text(std::string_view bytes);

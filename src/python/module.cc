@@ -5,7 +5,8 @@
 
 #include <optional>
 
-#include "api/engine.h"
+#include "api/pictures.h"
+#include "base/text.h"
 #include "python/arrays.h"
 #include "python/gil.h"
 
@@ -51,9 +52,30 @@ Strings to_strings(const nb::list& list) {
   return strings;
 }
 
-void load(Engine* engine, const nb::bytes& path, const nb::list& inputs, const nb::list& outputs,
+std::vector<float> to_floats(nb::handle list) {
+  std::vector<float> numbers;
+  for (const nb::handle item : list) numbers.push_back(nb::cast<float>(item));
+  return numbers;
+}
+
+PictureOptions picture_options(const nb::dict& given) {
+  return {{from_python(given["preprocess"]), from_python(given["channels"]), to_floats(given["mean"]),
+           to_floats(given["std"])},
+          from_python(given["resize"]),
+          from_python(given["orientation"])};
+}
+
+// The caller of the Python method is named as the place.
+void warn(std::string_view message) {
+  const std::string text = printable(message);
+  if (without_unwinding([&] { return PyErr_WarnEx(PyExc_UserWarning, text.c_str(), 2); }) != 0)
+    throw nb::python_error();
+}
+
+void load(PictureEngine* engine, const nb::bytes& path, const nb::list& inputs, const nb::list& outputs,
           const nb::dict& shapes, const nb::dict& values, const nb::bytes& weights, const nb::str& signature,
-          const nb::list& tags, const nb::str& precision, const nb::str& device, int threads) {
+          const nb::list& tags, const nb::str& precision, const nb::str& device, int threads,
+          const nb::dict& pictures) {
   EngineOptions options{{.inputs = to_strings(inputs),
                          .outputs = to_strings(outputs),
                          .weights = from_python(weights),
@@ -61,14 +83,19 @@ void load(Engine* engine, const nb::bytes& path, const nb::list& inputs, const n
                          .tags = to_strings(tags)},
                         from_python(precision),
                         from_python(device),
-                        threads};
+                        threads,
+                        {from_python(pictures["detections"]), from_python(pictures["anchors"])}};
   for (const auto [name, dims] : shapes) {
     Shape& shape = options.import.shapes[from_python(name)];
     for (const nb::handle dim : dims) shape.push_back(nb::cast<int64_t>(dim));
   }
   for (const auto [name, text] : values) options.import.set[from_python(name)] = from_python(text);
   const std::string model_path = from_python(path);
-  run_interruptibly([&](const auto& should_stop) { new (engine) Engine(model_path, options, should_stop); });
+  const PictureOptions preparation = picture_options(pictures);
+  const std::string labels = from_python(pictures["labels"]);
+  run_interruptibly([&](const auto& should_stop) {
+    new (engine) PictureEngine(model_path, options, preparation, labels, should_stop);
+  });
 }
 
 nb::list describe_specs(const std::vector<ArraySpec>& specs) {
@@ -82,7 +109,7 @@ nb::list describe_specs(const std::vector<ArraySpec>& specs) {
   return described;
 }
 
-nb::list signature_names(const Engine& engine) {
+nb::list signature_names(const PictureEngine& engine) {
   nb::list names;
   for (const std::string& name : engine.signature_names()) names.append(to_python(name));
   return names;
@@ -104,10 +131,12 @@ std::vector<Tensor> read_feeds(const Signature& signature, nb::handle given, Fee
   return feeds;
 }
 
-nb::dict run(const Engine& engine, nb::handle given, nb::handle signature_name, SessionState* session) {
+nb::dict run(const PictureEngine& engine, nb::handle given, nb::handle signature_name,
+             SessionState* session) {
   const Signature& signature = engine.signature(signature_name.is_none() ? "" : from_python(signature_name));
   FeedReader reader;
   std::vector<Tensor> tensors = read_feeds(signature, given, reader);
+  engine.check_recipe(signature, tensors, [](std::string_view message) { warn(message); });
   run_interruptibly([&](const auto& should_stop) {
     tensors = engine.run(signature, std::move(tensors), {.session = session, .should_stop = should_stop});
   });
@@ -118,6 +147,49 @@ nb::dict run(const Engine& engine, nb::handle given, nb::handle signature_name, 
   return results;
 }
 
+// Calls `work(picture, warn, should_stop)` without the GIL. `given` is a path as str, a file's bytes, or an
+// array.
+template <typename Work>
+void with_picture(const PictureEngine& engine, nb::handle given, const Work& work) {
+  const bool is_path = nb::isinstance<nb::str>(given);
+  const bool is_file = is_path || nb::isinstance<nb::bytes>(given);
+  const std::string text = is_file ? from_python(given) : "";
+  FeedReader reader;
+  const Tensor pixels = is_file ? Tensor() : reader.read(given, {"picture", DType::uint8, Shape::unranked()});
+  Strings warnings;
+  const auto keep = [&](std::string_view message) { warnings.emplace_back(message); };
+  run_interruptibly([&](const auto& should_stop) {
+    if (is_path) return work(Picture::open(text, engine.orientation()), keep, should_stop);
+    work(is_file ? Picture(text, engine.orientation()) : Picture(pixels), keep, should_stop);
+  });
+  for (const std::string& message : warnings) warn(message);
+}
+
+nb::list detect(const PictureEngine& engine, nb::handle given, float threshold) {
+  std::vector<Detection> detections;
+  with_picture(engine, given,
+               [&](const Picture& picture, Warn keep, const std::function<bool()>& should_stop) {
+                 detections = engine.detect(picture, threshold, keep, should_stop);
+               });
+  nb::list rows;
+  for (const auto& [box, score, label, name] : detections) {
+    rows.append(
+        nb::make_tuple(nb::make_tuple(box[0], box[1], box[2], box[3]), score, label, to_python(name)));
+  }
+  return rows;
+}
+
+nb::list classify_picture(const PictureEngine& engine, nb::handle given, int64_t top) {
+  std::vector<ScoredClass> classes;
+  with_picture(engine, given,
+               [&](const Picture& picture, Warn keep, const std::function<bool()>& should_stop) {
+                 classes = engine.classify(picture, top, keep, should_stop);
+               });
+  nb::list rows;
+  for (const auto& [label, score, name] : classes) rows.append(nb::make_tuple(score, label, to_python(name)));
+  return rows;
+}
+
 void define(nb::module_& module) {
   // A model that a daemon thread or a global still holds at exit is no leak.
   nb::set_leak_warnings(false);
@@ -126,11 +198,13 @@ void define(nb::module_& module) {
   nb::class_<SessionState>(module, "SessionState")
       .def(nb::init<>())
       .def("reset", &SessionState::reset, nb::call_guard<ReleasedGil>());
-  nb::class_<Engine>(module, "Engine")
+  nb::class_<PictureEngine>(module, "Engine")
       .def("__init__", load)
       .def("signatures", signature_names)
-      .def("inputs", [](const Engine& engine) { return describe_specs(engine.signature().inputs); })
-      .def("outputs", [](const Engine& engine) { return describe_specs(engine.signature().outputs); })
+      .def("inputs", [](const PictureEngine& engine) { return describe_specs(engine.signature().inputs); })
+      .def("outputs", [](const PictureEngine& engine) { return describe_specs(engine.signature().outputs); })
+      .def("detect", detect)
+      .def("classify", classify_picture)
       .def("run", run, nb::arg().none(), nb::arg().none(), nb::arg().none());
 }
 

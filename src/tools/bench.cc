@@ -96,9 +96,9 @@ Benchmark benchmark(const std::string& path, const EngineOptions& engine_options
   Benchmark result{
       .instruction_set = cpu_instruction_set(), .threads = engine.threads(), .load = seconds_since(start)};
 
-  const Signature& signature = engine.signature();
-  const std::vector<Tensor> feeds =
-      complete_feeds(signature, Feeds(engine, feed_arguments, picture_options, notify));
+  const Feeds given(engine, feed_arguments, picture_options, notify);
+  const Signature& signature = given.signature();
+  const std::vector<Tensor> feeds = complete_feeds(signature, given);
   for (size_t i = 0; i < feeds.size(); ++i) {
     result.inputs.push_back({signature.inputs[i].name, feeds[i].dtype(), feeds[i].shape()});
   }

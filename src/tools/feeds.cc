@@ -14,12 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool has_ending(const std::string& path, std::initializer_list<std::string_view> endings) {
-  std::string ending = fs::path(path).extension();
-  for (char& c : ending) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return std::ranges::count(endings, ending) > 0;
-}
-
 // Also those that Thaw cannot read, so that they are reported rather than passed over.
 bool has_picture_ending(const std::string& path) {
   return has_ending(path,
@@ -78,15 +72,11 @@ Tensor as_string(std::string_view bytes, const ArraySpec& input) {
   return as_strings({std::string(bytes)}, input, 0);
 }
 
-Tensor read_picture(const std::string& path, const ArraySpec& input,
-                    const std::optional<PicturePreparer>& preparer) {
-  const auto file = MappedFile::open(path);
-  if (!preparer) return as_string(file->bytes(), input);
-  return with_context([&] { return printable(path); },
-                      [&] { return preparer->prepare(decode_rgb(file->bytes())); });
-}
-
 }  // namespace
+
+bool has_ending(const std::string& path, std::initializer_list<std::string_view> endings) {
+  return std::ranges::count(endings, lowered(fs::path(path).extension().string())) > 0;
+}
 
 Feeds::Feeds(const Engine& engine, const Strings& arguments, PictureOptions options, Notify notify)
     : engine_(engine),
@@ -109,13 +99,17 @@ Feeds::Feeds(const Engine& engine, const Strings& arguments, PictureOptions opti
       "input; leave them out");
 }
 
-std::vector<Tensor> Feeds::with_picture(const std::string& path) const {
+std::vector<Tensor> Feeds::with_picture(const std::string& path) const { return with_picture(open(path)); }
+
+std::vector<Tensor> Feeds::with_picture(const Picture& picture) const {
+  if (!picture_input_) panic("no input takes a picture");
   std::vector<Tensor> feeds = fixed_;
-  feeds[picture_input_] = read_picture(path, signature_.inputs[picture_input_], preparer_);
+  feeds[picture_input_->index()] = picture_input_->feed(picture);
   return feeds;
 }
 
 void Feeds::add(const std::string& path, std::optional<size_t> input) {
+  if (path == "-") return add_pictures({path}, choose_input(input));
   std::error_code unreadable;
   if (fs::is_directory(path, unreadable)) {
     has_folder_ = true;
@@ -161,21 +155,21 @@ void Feeds::add_arrays(const NamedArrays& arrays, std::optional<size_t> input) {
 }
 
 void Feeds::add_pictures(const Strings& paths, size_t input) {
-  const ArraySpec& spec = signature_.inputs[input];
-  if (pictures_.empty()) {
-    require(!fixed_[input], "the input {} is fed twice", quote(spec.name));
-    picture_input_ = input;
-    preparer_ = preparer_for(spec);
-  } else if (input != picture_input_) {
+  if (!picture_input_) {
+    require(!fixed_[input], "the input {} is fed twice", quote(signature_.inputs[input].name));
+    picture_input_ = start_picture_input(input);
+  } else if (input != picture_input_->index()) {
     require(paths.size() == 1, "only the first input that is fed pictures can take a folder of them");
-    return set(input, read_picture(paths[0], spec, preparer_for(spec)));
+    return set(input, start_picture_input(input).feed(open(paths[0])));
   }
   pictures_.insert(pictures_.end(), paths.begin(), paths.end());
+  require(is_stream() || std::ranges::count(pictures_, "-") == 0,
+          "frames from standard input cannot be mixed with other pictures; feed - alone");
 }
 
 void Feeds::set(size_t input, Tensor tensor) {
-  require(!fixed_[input] && (pictures_.empty() || input != picture_input_), "the input {} is fed twice",
-          quote(signature_.inputs[input].name));
+  require(!fixed_[input] && (!picture_input_ || input != picture_input_->index()),
+          "the input {} is fed twice", quote(signature_.inputs[input].name));
   fixed_[input] = std::move(tensor);
 }
 
@@ -188,14 +182,13 @@ size_t Feeds::choose_input(std::optional<size_t> named) const {
   }
 }
 
-std::optional<PicturePreparer> Feeds::preparer_for(const ArraySpec& input) {
-  if (input.dtype == DType::string) return std::nullopt;
-  PicturePreparer preparer =
-      with_context([&] { return "input " + quote(input.name); },
-                   [&] { return PicturePreparer(options_, input.dtype, input.shape); });
-  uses_options_ = true;
-  notify_("recipe " + preparer.describe());
-  return preparer;
+PictureInput Feeds::start_picture_input(size_t input) {
+  PictureInput started(engine_, input, options_);
+  if (const std::optional<PicturePreparer>& preparer = started.preparer()) {
+    uses_options_ = true;
+    notify_("recipe " + preparer->describe());
+  }
+  return started;
 }
 
 Tensor Feeds::read_examples(std::string_view jsonl, const ArraySpec& input) const {

@@ -4,15 +4,17 @@
 #include <string>
 #include <vector>
 
-#include "api/engine.h"
+#include "api/pictures.h"
 #include "base/file.h"
 #include "codecs/npz.h"
-#include "vision/prepare.h"
 
 namespace thaw::core {
 
 // Takes a remark for the user, which is no part of the result.
 using Notify = void (*)(std::string_view message);
+
+// Whether the name has one of these lower-case endings, in any letter case.
+bool has_ending(const std::string& path, std::initializer_list<std::string_view> endings);
 
 // What the FEED arguments of a command give to the default signature: fixed tensors and, for at most one
 // input, a series of pictures that are run one by one.
@@ -24,12 +26,20 @@ class Feeds {
   // The paths of the series; empty without one.
   const Strings& pictures() const { return pictures_; }
   // Whether the series is one picture, named by itself.
-  bool is_single_picture() const { return pictures_.size() == 1 && !has_folder_; }
+  bool is_single_picture() const { return pictures_.size() == 1 && !has_folder_ && !is_stream(); }
+  // Whether the series is the PPM frames of standard input.
+  bool is_stream() const { return pictures_.size() == 1 && pictures_[0] == "-"; }
+  // Which takes the series, if there is one.
+  const std::optional<PictureInput>& picture_input() const { return picture_input_; }
+  // The one to run: with pictures, raw heads are decoded.
+  const Signature& signature() const { return pictures_.empty() ? signature_ : engine_.picture_signature(); }
+  Picture open(const std::string& path) const { return Picture::open(path, options_.orientation); }
 
   // A tensor or an empty Tensor for each input, without the series.
   const std::vector<Tensor>& fixed() const { return fixed_; }
   // The same, with one picture of the series.
   std::vector<Tensor> with_picture(const std::string& path) const;
+  std::vector<Tensor> with_picture(const Picture& picture) const;
 
  private:
   using File = std::shared_ptr<const MappedFile>;
@@ -41,7 +51,7 @@ class Feeds {
   void set(size_t input, Tensor tensor);
 
   size_t choose_input(std::optional<size_t> named) const;
-  std::optional<PicturePreparer> preparer_for(const ArraySpec& input);
+  PictureInput start_picture_input(size_t input);
   Tensor read_examples(std::string_view jsonl, const ArraySpec& input) const;
 
   const Engine& engine_;
@@ -50,8 +60,7 @@ class Feeds {
   Notify notify_;
   std::vector<Tensor> fixed_;
   Strings pictures_;
-  size_t picture_input_ = 0;
-  std::optional<PicturePreparer> preparer_;  // none for a string input, which takes the file's bytes
+  std::optional<PictureInput> picture_input_;
   bool has_folder_ = false;
   bool uses_options_ = false;
 };

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "tools/table.h"
+#include "vision/prepare.h"
 
 namespace thaw::core {
 namespace {
@@ -51,6 +52,8 @@ std::string show_overview(const Inspection& inspection) {
     signatures.push_back(printable(name) + (is_marked ? " (shown)" : ""));
   }
   if (!signatures.empty()) table.add({"signatures", join(signatures)});
+  if (!inspection.detector.empty()) table.add({"detector", inspection.detector});
+  if (!inspection.recipe.empty()) table.add({"recipe", inspection.recipe});
   if (inspection.is_stateful) table.add({"state", "kept from one run to the next"});
   return table.text();
 }
@@ -72,6 +75,27 @@ std::string show_unsupported(const Unsupported& unsupported) {
                      unsupported.reason, wrapped(nodes, "    "));
 }
 
+void describe_detector(const Detector& detector, Inspection& inspection) {
+  inspection.detector = detector.description;
+  if (detector.is_retinanet) {
+    inspection.detector +=
+        fmt::format(", {} classes, {} levels of {} anchors a cell{}", detector.class_count, detector.levels,
+                    detector.anchors_per_cell,
+                    detector.form == Detector::Form::raw_heads ? ", ending at its raw heads" : "");
+  }
+  if (detector.assumes_anchors)
+    inspection.report.repairs.emplace_back(
+        "Boxes are decoded with keras-retinanet's default anchors, as raw heads store none; --anchors "
+        "overrides them.");
+  const ArraySpec& input = inspection.signature.inputs.at(detector.input);
+  try {
+    inspection.recipe = PicturePreparer({}, input.dtype, input.shape, &detector).describe();
+  } catch (const Error&) {
+    // It takes no single picture, or the user must say how.
+    inspection.recipe.clear();
+  }
+}
+
 }  // namespace
 
 int64_t Inspection::operation_count() const {
@@ -85,8 +109,16 @@ Inspection inspect(const std::string& path, const EngineOptions& options) {
   ThreadPool threads(options.threads);
   const ThreadPool::Scope scope(&threads);
   Imported imported = import_model(path, options.import);
-  const Entry& entry = imported.module.entries.at(0);
-  return {path, std::move(imported.report), Signature::of(entry, *entry.graph), is_stateful(imported.module)};
+  Entry& entry = imported.module.entries.at(0);
+  std::optional<Detector> detector;
+  if (imported.report.unsupported.empty()) {
+    detector = with_context([&] { return printable(path); },
+                            [&] { return apply_detection_options(entry, options.detections); });
+  }
+  Inspection inspection{path, std::move(imported.report), Signature::of(entry, *entry.graph),
+                        is_stateful(imported.module)};
+  if (detector) describe_detector(*detector, inspection);
+  return inspection;
 }
 
 std::string to_string(const Inspection& inspection) {

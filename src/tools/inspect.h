@@ -12,6 +12,9 @@ struct Inspection {
   // Without outputs' types when something is unsupported, as the graph is then incomplete.
   Signature signature;
   bool is_stateful = false;
+  // Each is empty unless the model's structure tells.
+  std::string detector;
+  std::string recipe;
 
   int64_t operation_count() const;
 };

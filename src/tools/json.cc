@@ -112,10 +112,21 @@ Json scored_class(const ScoredClass& scored) {
           {"name", scored.name.empty() ? Json() : Json(scored.name)}};
 }
 
+Json detection(const Detection& found) {
+  Json object = {{"box", list_of(found.box, [](float edge) { return real(edge); })}};
+  object.update(scored_class({found.label, found.score, found.name}));
+  return object;
+}
+
 Json result(const Result& described) {
   Json object = Json::object();
   if (!described.file.empty()) object["file"] = described.file;
+  if (described.frame) object["frame"] = *described.frame;
   if (has_outputs_in_json(described)) object["outputs"] = list_of(described.outputs, output);
+  if (described.detections) {
+    object["detections"] = list_of(*described.detections, detection);
+    if (described.detections->empty()) object["best_score"] = real(described.best_score);
+  }
   if (described.classes) {
     object["classes"] = list_of(described.classes->best, scored_class);
     object["scores"] = described.classes->are_probabilities ? "probabilities" : "raw";
@@ -137,8 +148,10 @@ Json layer(const LayerProfile& profile, double all_seconds) {
 
 }  // namespace
 
+std::string to_json(const Result& one) { return dump(result(one)); }
+
 std::string to_json(const Results& results) {
-  if (!results.is_of_pictures) return dump(result(results.results.at(0)));
+  if (!results.is_of_pictures) return to_json(results.results.at(0));
   Json document = {{"results", list_of(results.results, result)}};
   for (const Failure& failure : results.failures) {
     document["errors"].push_back({{"file", failure.file}, {"error", failure.message}});
@@ -170,6 +183,8 @@ std::string to_json(const Inspection& inspection) {
                {"inputs", list_of(signature.inputs, input)},
                {"outputs", list_of(signature.outputs, typed_if_known)},
                {"stateful", inspection.is_stateful},
+               {"detector", inspection.detector.empty() ? Json() : Json(inspection.detector)},
+               {"recipe", inspection.recipe.empty() ? Json() : Json(inspection.recipe)},
                {"operations", inspection.operation_count()},
                {"op_counts", report.op_counts},
                {"repairs", report.repairs},

@@ -10,9 +10,12 @@
 
 namespace thaw::core {
 
-// A classified picture has its classes in their place.
-inline bool has_outputs_in_json(const Result& result) { return result.file.empty() || !result.classes; }
+// A picture has its classes or detections in their place.
+inline bool has_outputs_in_json(const Result& result) {
+  return !result.is_of_picture() || (!result.classes && !result.detections);
+}
 
+std::string to_json(const Result& one);
 std::string to_json(const Results& results);
 std::string to_json(const Inspection& inspection);
 std::string to_json(const Benchmark& benchmark);

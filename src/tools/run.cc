@@ -1,165 +1,204 @@
 #include "tools/run.h"
 
 #include <cmath>
-#include <utility>
+#include <set>
 
-#include "base/convert.h"
 #include "base/text.h"
-#include "tools/table.h"
-#include "vision/labels.h"
+#include "codecs/ppm.h"
+#include "vision/draw.h"
 
 namespace thaw::core {
 namespace {
 
-constexpr int64_t kElementsShown = 10;
-constexpr size_t kLongestStringShown = 60;
-
-// Finds and names the best classes.
-class Classifier {
+// Runs the model, and reads classes or detections from its outputs.
+class Runner {
  public:
-  Classifier(const ResultOptions& options, Notify notify) : options_(options), notify_(notify) {
-    if (options.labels_path.empty()) return;
-    const auto file = MappedFile::open(options.labels_path);
-    labels_ = with_context([&] { return printable(options.labels_path); },
-                           [&] { return parse_labels(file->bytes()); });
+  Runner(const Engine& engine, const Feeds& feeds, const ResultOptions& options, Notify notify)
+      : engine_(engine),
+        feeds_(feeds),
+        options_(options),
+        notify_(notify),
+        signature_(feeds.signature()),
+        detector_(engine.detector(signature_)),
+        names_(options.labels_path) {
+    if (gives_boxes() && detector_->assumes_anchors) notify(kAssumedAnchors);
   }
 
-  bool was_asked_for() const { return labels_ || options_.threshold; }
-
-  std::optional<Classification> operator()(const NamedArrays& outputs) {
-    std::optional<Classification> classes = classify(outputs, options_.threshold.value_or(-INFINITY));
-    if (!classes && was_asked_for() && !std::exchange(has_warned_, true)) {
-      notify_(
-          "warning: --labels and --threshold have no effect, as the outputs are not one example's class "
-          "scores");
+  Result run_arrays() {
+    const RecipeGuard guard(engine_, {});
+    guard.check(feeds_.fixed(),
+                [&](std::string_view message) { notify_(fmt::format("warning: {}", message)); });
+    Result result;
+    run(feeds_.fixed(), nullptr, result);
+    if (gives_boxes()) {
+      if (result.best_score < threshold()) explain_nothing_found("", result.best_score, guard.recipe());
+      const Tensor& fed = feeds_.fixed()[detector_->input];
+      if (was_asked_for() && fed && fed.rank() == 4 && fed.dim(0) == 1) {
+        add_detections(as_it_is(detector_->input_size(fed.shape())), result);
+      }
+    } else if (detector_ && detector_->form == Detector::Form::raw_heads) {
+      notify_("these are a RetinaNet's raw heads; for its boxes, feed a picture or add --detections boxes");
+    } else if (was_asked_for()) {
+      add_classes(result);
     }
-    if (classes && labels_) add_names(*classes);
-    return classes;
+    if (!result.classes && !result.detections) warn_of_idle_options();
+    return result;
   }
+
+  // With no session, one picture has no bearing on the next.
+  Result run_picture(const Picture& picture, SessionState* session) {
+    if (picture.has_unchosen_orientation()) {
+      notify_once("orientation", fmt::format("warning: {}: {}", picture.name(), kUnchosenOrientation));
+    }
+    Result result;
+    SessionState fresh;
+    std::vector<Tensor> inputs = feeds_.with_picture(picture);
+    with_context([&] { return picture.name(); },
+                 [&] { run(std::move(inputs), session ? session : &fresh, result); });
+    return result;
+  }
+
+  // What fails here would fail for every picture.
+  void interpret(const PictureInput& input, const Picture& picture, Result& result) {
+    if (gives_boxes()) {
+      add_detections(input.place(picture), result);
+      if (result.detections && result.detections->empty()) {
+        const std::string where = result.frame ? fmt::format("frame {}", *result.frame) : picture.name();
+        explain_nothing_found(" in " + where, result.best_score,
+                              input.preparer() ? input.preparer()->describe() : "");
+      }
+    } else {
+      add_classes(result);
+    }
+    if (options_.draws) result.drawing = draw(input, picture, result);
+    if (!result.classes && !result.detections && !options_.draws) warn_of_idle_options();
+  }
+
+  bool needs_pixels() const { return gives_boxes() || options_.draws; }
 
  private:
-  void add_names(Classification& classes) const {
-    Labels fitted = with_context([&] { return printable(options_.labels_path); },
-                                 [&] { return labels_->fitted_to(classes.class_count); });
-    for (ScoredClass& scored : classes.best) scored.name = fitted.names[scored.label];
+  bool gives_boxes() const { return detector_ && detector_->gives_boxes(); }
+  bool was_asked_for() const { return !options_.labels_path.empty() || options_.threshold; }
+  float threshold() const { return options_.threshold.value_or(kDefaultThreshold); }
+
+  void notify_once(std::string_view topic, std::string_view message) {
+    if (told_.insert(topic).second) notify_(message);
   }
 
+  void warn_of_idle_options() {
+    if (!was_asked_for()) return;
+    notify_once(
+        "options",
+        "warning: --labels and --threshold have no effect, as the outputs are not one example's class "
+        "scores or detections");
+  }
+
+  void explain_nothing_found(std::string_view where, float best, std::string_view recipe) {
+    const std::string advice = recipe.empty() ? ""
+                                              : fmt::format(
+                                                    "; the recipe is {}; if the model was trained with "
+                                                    "another, see --preprocess, --channels and --resize",
+                                                    recipe);
+    const std::string_view limit = best < threshold()
+                                       ? "under the threshold"
+                                       : "which the model's own filter drops, although the threshold is";
+    notify_once("nothing", fmt::format("nothing found{}: the best score is {:.3g}, {} {}{}", where, best,
+                                       limit, threshold(), advice));
+  }
+
+  void run(std::vector<Tensor> inputs, SessionState* session, Result& result) const {
+    const RunControl control{.session = session, .best_score = &result.best_score};
+    result.outputs = name_outputs(signature_, engine_.run(signature_, std::move(inputs), control));
+    if (gives_boxes())
+      result.best_score = std::max(result.best_score, best_score(*detector_, result.outputs));
+  }
+
+  void add_classes(Result& result) const {
+    result.classes = classify(result.outputs, options_.threshold.value_or(-INFINITY));
+    if (result.classes) names_.name(*result.classes);
+  }
+
+  void add_detections(const PicturePlacement& placement, Result& result) const {
+    names_.name(
+        result.detections.emplace(read_detections(*detector_, result.outputs, placement, threshold())),
+        *detector_);
+  }
+
+  Tensor draw(const PictureInput& input, const Picture& picture, const Result& result) const {
+    if (result.detections) return draw_detections(picture.pixels(), *result.detections);
+    if (result.classes) return draw_classes(picture.pixels(), *result.classes);
+    const bool is_channels_first = input.preparer() && input.preparer()->is_channels_first();
+    const std::optional<Mask> mask = detector_ ? std::nullopt : find_mask(result.outputs, is_channels_first);
+    if (!mask)
+      fail("--draw needs detections, class scores or a mask, and the model's outputs are none of those");
+    return draw_mask(picture.pixels(), *mask, input.place(picture), names_.fitted_to(mask->class_count));
+  }
+
+  const Engine& engine_;
+  const Feeds& feeds_;
   const ResultOptions& options_;
   Notify notify_;
-  std::optional<Labels> labels_;
-  bool has_warned_ = false;
+  const Signature& signature_;
+  const Detector* detector_;
+  ClassNames names_;
+  std::set<std::string_view> told_;
 };
 
-NamedArrays run_named(const Engine& engine, std::vector<Tensor> feeds) {
-  SessionState fresh;  // so that one picture has no bearing on the next
-  std::vector<Tensor> tensors = engine.run(engine.signature(), std::move(feeds), {.session = &fresh});
-  NamedArrays outputs;
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    outputs.push_back({engine.signature().outputs[i].name, std::move(tensors[i])});
+// The frames follow one another, so a model with state keeps it.
+void run_stream(Runner& runner, const PictureInput& input, const RunListener& listener) {
+  SessionState session;
+  for (int64_t frame = 0;; ++frame) {
+    const Tensor pixels = with_context([&] { return fmt::format("frame {} of standard input", frame); },
+                                       [] { return read_ppm(stdin); });
+    require(pixels || frame > 0, "standard input has no frames; pipe PPM frames into it");
+    if (!pixels) return;
+    const Picture picture(pixels);
+    Result result = runner.run_picture(picture, &session);
+    result.frame = frame;
+    runner.interpret(input, picture, result);
+    listener.on_result(result);
   }
-  return outputs;
 }
 
-std::string show_element(const Tensor& element) {
-  const DType dtype = element.dtype();
-  if (dtype == DType::boolean) return element.item<bool>() ? "true" : "false";
-  if (dtype == DType::uint64) return std::to_string(element.item<uint64_t>());
-  if (is_integer(dtype)) return std::to_string(element.to_int());
-  if (is_float(dtype)) return fmt::format("{:.6g}", element.to_number());
-  if (is_complex(dtype)) {
-    const Complex128 value = convert(element, DType::complex128).item<Complex128>();
-    return fmt::format("{:.6g}{:+.6g}j", value.real(), value.imag());
+void run_pictures(Runner& runner, const Feeds& feeds, const PictureInput& input, const RunListener& listener,
+                  Results& all) {
+  for (const std::string& path : feeds.pictures()) {
+    if (!feeds.is_single_picture())
+      listener.on_progress(all.results.size() + all.failures.size(), feeds.pictures().size());
+    std::optional<Picture> picture;
+    Result result;
+    try {
+      picture = feeds.open(path);
+      if (runner.needs_pixels()) picture->pixels();
+      result = runner.run_picture(*picture, nullptr);
+    } catch (const Error& error) {
+      if (feeds.is_single_picture() || error.fault() != Fault::bad_input) throw;
+      listener.notify(error.what());
+      all.failures.push_back({path, error.what()});
+      continue;
+    }
+    result.file = path;
+    runner.interpret(input, *picture, result);
+    listener.on_result(result);
+    all.results.push_back(std::move(result));
   }
-  const std::string_view text = element.item<std::string>();
-  if (text.size() <= kLongestStringShown) return quote(text);
-  return fmt::format("{}... ({} bytes)", quote(text.substr(0, kLongestStringShown)), text.size());
-}
-
-std::string show_statistics(const Tensor& tensor) {
-  const Tensor values = convert(tensor, DType::float64);
-  double least = INFINITY;
-  double most = -INFINITY;
-  double sum = 0;
-  int64_t numbers = 0;
-  for (const double value : values.elements<double>()) {
-    if (std::isnan(value)) continue;
-    least = std::min(least, value);
-    most = std::max(most, value);
-    sum += value;
-    ++numbers;
-  }
-  if (numbers == 0) return "all NaN";
-  return fmt::format("min {:.6g}, max {:.6g}, mean {:.6g}{}", least, most, sum / static_cast<double>(numbers),
-                     numbers < tensor.size() ? fmt::format(", {} NaN", tensor.size() - numbers) : "");
-}
-
-std::string show_output(const NamedArray& output, std::string_view indent) {
-  const Tensor& tensor = output.tensor;
-  std::string text = fmt::format("{}{}: {}", indent, printable(output.name), tensor);
-  Strings elements;
-  for (int64_t i = 0; i < std::min(tensor.size(), kElementsShown); ++i) {
-    elements.push_back(show_element(tensor.subrange(i, {})));
-  }
-  if (tensor.size() > kElementsShown) {
-    elements.emplace_back("...");
-    if (is_float(tensor.dtype()) || is_integer(tensor.dtype())) text += ", " + show_statistics(tensor);
-  }
-  return elements.empty() ? text + "\n" : fmt::format("{}\n{}  {}\n", text, indent, join(elements, " "));
-}
-
-std::string show_classes(const Classification& classes) {
-  if (classes.best.empty()) return "  no class reaches the threshold\n";
-  Table table(">><");
-  const bool has_names =
-      std::ranges::any_of(classes.best, [](const auto& best) { return !best.name.empty(); });
-  table.add({classes.are_probabilities ? "probability" : "raw score", "class", has_names ? "name" : ""});
-  for (const ScoredClass& scored : classes.best) {
-    table.add({classes.are_probabilities ? fmt::format("{:.4f}", scored.score)
-                                         : fmt::format("{:#.5g}", scored.score),
-               std::to_string(scored.label), printable(scored.name)});
-  }
-  return table.text("  ");
 }
 
 }  // namespace
 
-Results run_feeds(const Engine& engine, const Feeds& feeds, const ResultOptions& options, Notify notify,
-                  FunctionRef<void(Result&)> on_result) {
-  Classifier classifier(options, notify);
-  Results all{.is_of_pictures = !feeds.pictures().empty()};
-  if (!all.is_of_pictures) {
-    Result& result = all.results.emplace_back(Result{"", run_named(engine, feeds.fixed())});
-    if (classifier.was_asked_for()) result.classes = classifier(result.outputs);
-    on_result(result);
-  }
-  for (const std::string& path : feeds.pictures()) {
-    Result result{path};
-    try {
-      std::vector<Tensor> inputs = feeds.with_picture(path);
-      result.outputs =
-          with_context([&] { return printable(path); }, [&] { return run_named(engine, std::move(inputs)); });
-    } catch (const Error& error) {
-      if (feeds.is_single_picture() || error.fault() != Fault::bad_input) throw;
-      notify(error.what());
-      all.failures.push_back({path, error.what()});
-      continue;
-    }
-    result.classes = classifier(result.outputs);
-    on_result(result);
-    all.results.push_back(std::move(result));
+Results run_feeds(const Engine& engine, const Feeds& feeds, const ResultOptions& options,
+                  const RunListener& listener) {
+  Runner runner(engine, feeds, options, listener.notify);
+  const std::optional<PictureInput>& input = feeds.picture_input();
+  Results all{.is_of_pictures = input.has_value()};
+  if (!input) {
+    listener.on_result(all.results.emplace_back(runner.run_arrays()));
+  } else if (feeds.is_stream()) {
+    run_stream(runner, *input, listener);
+  } else {
+    run_pictures(runner, feeds, *input, listener, all);
   }
   return all;
-}
-
-std::string to_string(const Result& result) {
-  const bool is_of_picture = !result.file.empty();
-  std::string text = is_of_picture ? printable(result.file) + "\n" : "";
-  for (const NamedArray& output : result.outputs) {
-    const bool has_classes = result.classes && result.classes->output == output.name;
-    if (!has_classes || !is_of_picture) text += show_output(output, is_of_picture ? "  " : "");
-    if (has_classes) text += show_classes(*result.classes);
-  }
-  return text;
 }
 
 }  // namespace thaw::core

@@ -13,13 +13,20 @@ namespace thaw::core {
 struct ResultOptions {
   std::string labels_path;
   std::optional<float> threshold;
+  bool draws = false;
 };
 
 // Of one run.
 struct Result {
+  bool is_of_picture() const { return !file.empty() || frame; }
+
   std::string file;  // the picture, if there was one
   NamedArrays outputs;
   std::optional<Classification> classes;
+  std::optional<std::vector<Detection>> detections;
+  float best_score = 0;          // of a detector, whether or not it is shown
+  std::optional<int64_t> frame;  // from 0, of a stream
+  Tensor drawing;                // if one was asked for
 };
 
 struct Failure {
@@ -29,16 +36,21 @@ struct Failure {
 
 struct Results {
   bool is_of_pictures = false;  // otherwise there is exactly one result
-  std::vector<Result> results;
+  std::vector<Result> results;  // none of a stream, which may never end
   std::vector<Failure> failures;
 };
 
-// Runs the model once, or once for each picture, and shows each result to `on_result`, which may drop outputs
-// that it has no more use for. Of several pictures, a bad one is reported and the rest go on.
-Results run_feeds(const Engine& engine, const Feeds& feeds, const ResultOptions& options, Notify notify,
-                  FunctionRef<void(Result&)> on_result);
+struct RunListener {
+  Notify notify;
+  // It may drop what it has no more use for.
+  FunctionRef<void(Result&)> on_result;
+  // Before each of several pictures.
+  FunctionRef<void(size_t done, size_t total)> on_progress;
+};
 
-// A few lines for a person.
-std::string to_string(const Result& result);
+// Runs the model once, or once for each picture or frame. Of several pictures, a bad one is reported and the
+// rest go on.
+Results run_feeds(const Engine& engine, const Feeds& feeds, const ResultOptions& options,
+                  const RunListener& listener);
 
 }  // namespace thaw::core

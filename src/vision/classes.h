@@ -21,8 +21,8 @@ struct Classification {
   std::vector<ScoredClass> best;
 };
 
-// The best five classes of one example that reach `threshold`, if the outputs are those of a classifier: all
-// of them vectors. Of several, the first with probabilities is used.
-std::optional<Classification> classify(const NamedArrays& outputs, float threshold);
+// The best `count` classes of one example that reach `threshold`, if the outputs are those of a classifier:
+// all of them vectors. Of several, the first with probabilities is used.
+std::optional<Classification> classify(const NamedArrays& outputs, float threshold, size_t count = 5);
 
 }  // namespace thaw::core

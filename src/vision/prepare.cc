@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "base/convert.h"
-#include "codecs/picture.h"
 
 namespace thaw::core {
 namespace {
@@ -19,16 +18,56 @@ Tensor to_grey(const Tensor& picture) {
   return grey;
 }
 
-}  // namespace
-
-Tensor decode_rgb(std::string_view bytes) {
-  const PictureFormat format = picture_format(bytes);
-  if (format == PictureFormat::jpeg) return decode_jpeg(bytes, {.channels = 3});
-  if (format == PictureFormat::png) return decode_png(bytes, {.channels = 3});
-  require(!bytes.empty(), "the file is empty");
-  require(format != PictureFormat::unknown, "it is not a JPEG or PNG picture");
-  fail("it is a {} picture; convert it to PNG or JPEG", to_string(format));
+bool suggests_recipe(const Detector* detector, DType dtype) {
+  return detector && !detector->preprocess.empty() && is_float(dtype);
 }
+
+RecipeOptions with_defaults(RecipeOptions options, const Detector* detector, DType dtype) {
+  if (!suggests_recipe(detector, dtype)) return options;
+  if (options.preprocess.empty()) options.preprocess = detector->preprocess;
+  if (options.channels.empty()) options.channels = "bgr";
+  return options;
+}
+
+std::string_view resize_or_default(std::string_view resize, const Detector* detector, PictureSize size) {
+  if (!resize.empty() || !detector) return resize;
+  if (size.height != kUnknown && size.width != kUnknown) return "letterbox";
+  return detector->is_retinanet && size.height == kUnknown && size.width == kUnknown ? "800:1333" : "";
+}
+
+std::string origin_of(const PictureOptions& options, const Detector* detector, DType dtype) {
+  if (suggests_recipe(detector, dtype) && options.recipe.preprocess.empty()) {
+    return fmt::format("{}a guess: keras-retinanet's for a {}", options.empty() ? "" : "in part ",
+                       detector->description);
+  }
+  return options.recipe.sets_range() ? "as given" : fmt::format("as the input is {}", dtype);
+}
+
+// The least and the most of a few elements from all over the array.
+std::pair<double, double> sampled_range(const Tensor& array) {
+  constexpr int64_t kSamples = 256;
+  // Neighbouring samples fall in different channels and columns.
+  const int64_t step = array.size() / kSamples / 6 * 6 + 1;
+  std::pair<double, double> range{INFINITY, -INFINITY};
+  for (int64_t i = 0; i < array.size(); i += step) {
+    const double value =
+        array.dtype() == DType::float32 ? array.data<float>()[i] : array.subrange(i, {}).to_number();
+    range = {std::fmin(range.first, value), std::fmax(range.second, value)};
+  }
+  return range;
+}
+
+std::pair<double, double> range_of(const Recipe& recipe) {
+  std::pair<double, double> range{INFINITY, -INFINITY};
+  for (int channel = 0; channel < recipe.channels; ++channel) {
+    for (const float value : {recipe.apply(0, channel), recipe.apply(UINT8_MAX, channel)}) {
+      range = {std::fmin(range.first, value), std::fmax(range.second, value)};
+    }
+  }
+  return range;
+}
+
+}  // namespace
 
 PicturePreparer::Layout PicturePreparer::find_layout(DType dtype, const Shape& shape) {
   require(is_float(dtype) || (is_integer(dtype) && dtype != DType::int8), "{} cannot hold a picture", dtype);
@@ -51,11 +90,13 @@ PicturePreparer::Layout PicturePreparer::find_layout(DType dtype, const Shape& s
        shape);
 }
 
-PicturePreparer::PicturePreparer(const PictureOptions& options, DType dtype, const Shape& shape)
+PicturePreparer::PicturePreparer(const PictureOptions& options, DType dtype, const Shape& shape,
+                                 const Detector* detector)
     : dtype_(dtype),
       layout_(find_layout(dtype, shape)),
-      recipe_(choose_recipe(options.recipe, dtype, layout_.channels)),
-      resize_(options.resize, layout_.size) {}
+      recipe_(choose_recipe(with_defaults(options.recipe, detector, dtype), dtype, layout_.channels)),
+      resize_(resize_or_default(options.resize, detector, layout_.size), layout_.size),
+      origin_(origin_of(options, detector, dtype)) {}
 
 Tensor PicturePreparer::prepare(const Tensor& picture) const {
   const int channels = layout_.channels;
@@ -87,6 +128,26 @@ Tensor PicturePreparer::prepare(const Tensor& picture) const {
   return convert(input, dtype_);
 }
 
-std::string PicturePreparer::describe() const { return to_string(recipe_) + "; " + resize_.describe(); }
+std::string PicturePreparer::describe() const {
+  return fmt::format("{}; {} ({})", to_string(recipe_), resize_.describe(), origin_);
+}
+
+std::optional<std::string> PicturePreparer::find_contradiction(const Tensor& array) const {
+  if (!is_float(array.dtype()) || array.rank() != std::ssize(layout_.axes)) return std::nullopt;
+  if (layout_.channels == 3 && array.dim(is_channels_first() ? -3 : -1) != 3 &&
+      array.dim(is_channels_first() ? -1 : -3) == 3) {
+    return fmt::format("has the shape {}, with its channels {}", array.shape(),
+                       is_channels_first() ? "last" : "first");
+  }
+  const auto [least, most] = sampled_range(array);
+  const auto [darkest, brightest] = range_of(recipe_);
+  // Sharpening resizes overshoot a little; and a blank picture has no range to judge by.
+  const double span = brightest - darkest;
+  const bool is_outside = least < darkest - 0.15 * span || most > brightest + 0.15 * span;
+  const bool is_squeezed = most > least && std::max(-least, most) < 0.02 * span;
+  if (!is_outside && !is_squeezed) return std::nullopt;
+  return fmt::format("has values from about {:.3g} to {:.3g}, where the model expects {:.3g} to {:.3g}",
+                     least, most, darkest, brightest);
+}
 
 }  // namespace thaw::core

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "base/tensor.h"
+#include "vision/detections.h"
+#include "vision/picture.h"
 #include "vision/recipe.h"
 #include "vision/resize.h"
 
@@ -12,25 +15,29 @@ namespace thaw::core {
 struct PictureOptions {
   RecipeOptions recipe;
   std::string resize;
+  std::string orientation;
 
-  bool empty() const {
-    return recipe.preprocess.empty() && recipe.channels.empty() && recipe.mean.empty() &&
-           recipe.deviation.empty() && resize.empty();
-  }
+  // Whether nothing is said of a numeric input; the orientation also applies to a string.
+  bool empty() const { return !recipe.sets_range() && recipe.channels.empty() && resize.empty(); }
 };
-
-// A JPEG or PNG file as uint8 [height, width, 3]. Alpha is dropped.
-Tensor decode_rgb(std::string_view bytes);
 
 // Turns pictures into the tensor that one input of a model takes.
 class PicturePreparer {
  public:
-  // Fails if such an input cannot take a picture, or the options do not say how.
-  PicturePreparer(const PictureOptions& options, DType dtype, const Shape& shape);
+  // What the options leave out comes from the detector, if there is one. Fails if such an input cannot take a
+  // picture, or neither says how.
+  PicturePreparer(const PictureOptions& options, DType dtype, const Shape& shape,
+                  const Detector* detector = nullptr);
 
   // `picture` is as decode_rgb gives it.
   Tensor prepare(const Tensor& picture) const;
+  PicturePlacement place(PictureSize picture) const { return resize_.place(picture); }
+  const Recipe& recipe() const { return recipe_; }
+  bool is_channels_first() const { return layout_.axes.ends_with("CHW"); }
+  // With where the recipe came from.
   std::string describe() const;
+  // How an array plainly is not what `prepare` gives, as in "has its channels first". Reads a few elements.
+  std::optional<std::string> find_contradiction(const Tensor& array) const;
 
  private:
   struct Layout {
@@ -44,6 +51,7 @@ class PicturePreparer {
   Layout layout_;
   Recipe recipe_;
   ResizeRule resize_;
+  std::string origin_;
 };
 
 }  // namespace thaw::core

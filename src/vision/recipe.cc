@@ -45,10 +45,9 @@ std::string describe(const PerChannel& values) {
 }  // namespace
 
 Recipe choose_recipe(const RecipeOptions& options, DType dtype, int channels) {
-  require(
-      !is_float(dtype) || !options.preprocess.empty() || !options.mean.empty() || !options.deviation.empty(),
-      "the model does not record how its pictures were prepared in training; say so with --preprocess {}",
-      kChoices);
+  require(!is_float(dtype) || options.sets_range(),
+          "the model does not record how its pictures were prepared in training; say so with --preprocess {}",
+          kChoices);
   Recipe recipe = named_recipe(options.preprocess.empty() ? "raw" : options.preprocess);
   recipe.channels = channels;
   if (!options.channels.empty()) {

@@ -10,6 +10,8 @@ namespace thaw::core {
 
 // As the user gave them; empty where they gave nothing.
 struct RecipeOptions {
+  bool sets_range() const { return !preprocess.empty() || !mean.empty() || !deviation.empty(); }
+
   std::string preprocess;
   std::string channels;
   std::vector<float> mean;

@@ -24,7 +24,8 @@ double ratio(int64_t a, int64_t b) { return static_cast<double>(a) / static_cast
 
 // Scales `length` to `scaled`, then crops its middle or pads its end to `size`.
 AxisPlacement fitted(int64_t length, int64_t scaled, int64_t size) {
-  return {size, std::min(scaled, size), ratio(scaled, length), std::max<int64_t>(scaled - size, 0) / 2};
+  return {size, std::min(scaled, size), ratio(scaled, length), std::max<int64_t>(scaled - size, 0) / 2,
+          length};
 }
 
 // The two samples that a pixel lies between, as offsets, and the weight of the second.
@@ -49,6 +50,15 @@ std::vector<Tap> taps(const AxisPlacement& axis, int64_t length, int64_t stride)
 float blend(float first, float second, float weight) { return first + (second - first) * weight; }
 
 }  // namespace
+
+double AxisPlacement::to_picture(double position) const {
+  return std::fmin(std::fmax((position + static_cast<double>(cut)) / scale, 0), static_cast<double>(length));
+}
+
+PicturePlacement as_it_is(PictureSize picture) {
+  const auto [height, width] = picture;
+  return {fitted(height, height, height), fitted(width, width, width)};
+}
 
 ResizeRule::ResizeRule(std::string_view text, PictureSize wanted) : wanted_(wanted) {
   const int fixed_sides = (wanted.height != kUnknown) + (wanted.width != kUnknown);
@@ -78,14 +88,14 @@ void ResizeRule::parse_sides(std::string_view text) {
 
 PicturePlacement ResizeRule::place_unchecked(PictureSize picture) const {
   const auto [height, width] = picture;
-  if (mode_ == Mode::none) return {fitted(height, height, height), fitted(width, width, width)};
+  if (mode_ == Mode::none) return as_it_is(picture);
   if (mode_ == Mode::sides) {
     // Both axes have this very scale, whatever the sizes round to, as with the factors of OpenCV's resize.
     const double scale =
         std::min(ratio(short_side_, std::min(height, width)), ratio(long_side_, std::max(height, width)));
     const int64_t rows = scaled_length(height, scale);
     const int64_t columns = scaled_length(width, scale);
-    return {{rows, rows, scale}, {columns, columns, scale}};
+    return {{rows, rows, scale, 0, height}, {columns, columns, scale, 0, width}};
   }
   const double down = ratio(wanted_.height, height);
   const double across = ratio(wanted_.width, width);

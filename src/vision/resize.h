@@ -14,16 +14,24 @@ struct PictureSize {
 
 // How one axis of a picture lies in the model's input.
 struct AxisPlacement {
+  double to_input(double position) const { return position * scale - static_cast<double>(cut); }
+  // Kept inside the picture.
+  double to_picture(double position) const;
+
   int64_t size = 0;     // of the input
   int64_t covered = 0;  // by the picture, from the start; the rest is padding
   double scale = 1;     // the input's pixels for each of the picture's
   int64_t cut = 0;      // the scaled pixels that are cropped from the start
+  int64_t length = 0;   // of the picture
 };
 
 struct PicturePlacement {
   AxisPlacement rows;
   AxisPlacement columns;
 };
+
+// Of a picture that is not resized.
+PicturePlacement as_it_is(PictureSize picture);
 
 // How pictures of any size are brought to a size that the model takes.
 class ResizeRule {

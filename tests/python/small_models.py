@@ -8,6 +8,7 @@ import tensorflow as tf
 import thaw
 
 COMMAND = Path(thaw.__file__).parents[2] / "thaw"
+DATA = Path(__file__).parents[1] / "data"
 DEMO = Path(__file__).parents[2] / "demo"
 v1 = tf.compat.v1
 
@@ -22,8 +23,8 @@ def command_json(*words, status=0):
     return json.loads(command(*words, "--json", status=status).stdout)
 
 
-def command_error(*words, status=2):
-    done = command(*words, status=status)
+def command_error(*words, status=2, **options):
+    done = command(*words, status=status, **options)
     assert done.stdout == ""
     return done.stderr
 

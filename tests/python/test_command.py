@@ -8,7 +8,7 @@ import small_models
 import tensorflow as tf
 import thaw
 from numpy.testing import assert_array_equal
-from small_models import DEMO, command, command_error, command_json, v1
+from small_models import DATA, command, command_error, command_json, v1
 
 
 @pytest.fixture(autouse=True)
@@ -230,7 +230,7 @@ def test_inspect_prints_everything_unsupported(tmp_path):
 
 def test_bench_counts_each_layers_work():
     report = command_json(
-        "bench", DEMO / "shapes.pb", "--shape=-1,64,64,3", "--seconds=0", "--profile", "--threads=1"
+        "bench", DATA / "shapes.pb", "--shape=-1,64,64,3", "--seconds=0", "--profile", "--threads=1"
     )
     assert (report["inputs"][0]["shape"], report["threads"], report["runs"]) == ([1, 64, 64, 3], 1, 3)
     assert 0 < report["latency_ms"]["min"] <= report["latency_ms"]["p50"] <= report["latency_ms"]["p99"]

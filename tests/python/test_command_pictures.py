@@ -6,9 +6,9 @@ import small_models
 import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
-from small_models import DEMO, command, command_error, command_json
+from small_models import DATA, command, command_error, command_json
 
-CLASSIFY = ["run", DEMO / "shapes.pb", "--preprocess", "tf", "--labels", DEMO / "labels.txt"]
+CLASSIFY = ["run", DATA / "shapes.pb", "--preprocess", "tf", "--labels", DATA / "labels.txt"]
 PIXELS = np.random.default_rng(0).integers(0, 256, (21, 34, 3), np.uint8)
 
 
@@ -24,22 +24,22 @@ def fed(model, *words):
     return np.load("out.npz")["y"]
 
 
-def test_classifies_the_demo():
-    done = command(*CLASSIFY, DEMO / "star.png")
+def test_classifies_a_picture():
+    done = command(*CLASSIFY, DATA / "star.png")
     assert done.stdout.splitlines()[2].endswith("star")
     assert "recipe tf" in done.stderr
-    (result,) = command_json(*CLASSIFY, DEMO / "star.png", "--threshold", "0.5")["results"]
+    (result,) = command_json(*CLASSIFY, DATA / "star.png", "--threshold", "0.5")["results"]
     (best,) = result["classes"]
     assert (result["file"], result["scores"], best["name"]) == (
-        str(DEMO / "star.png"),
+        str(DATA / "star.png"),
         "probabilities",
         "star",
     )
-    assert (DEMO / "labels.txt").read_text().split()[best["label"]] == "star"
+    assert (DATA / "labels.txt").read_text().split()[best["label"]] == "star"
 
 
 def test_a_float_input_needs_a_recipe():
-    assert "--preprocess" in command_error("run", DEMO / "shapes.pb", "noise.png")
+    assert "--preprocess" in command_error("run", DATA / "shapes.pb", "noise.png")
 
 
 @pytest.mark.parametrize(
@@ -82,9 +82,9 @@ def test_a_string_input_takes_the_picture_undecoded(tmp_path):
 def test_a_folder_keeps_the_results_of_its_readable_pictures(tmp_path):
     folder = tmp_path / "photos"
     folder.mkdir()
-    shutil.copy(DEMO / "star.png", folder / "b.PNG")
+    shutil.copy(DATA / "star.png", folder / "b.PNG")
     shutil.copy("noise.png", folder / "no_ending")
-    (folder / "a.png").write_bytes((DEMO / "star.png").read_bytes()[:100])
+    (folder / "a.png").write_bytes((DATA / "star.png").read_bytes()[:100])
     (folder / "notes.txt").write_text("not a picture")
     (folder / "._b.PNG").write_text("hidden")
     report = command_json(*CLASSIFY, "photos", "-o", "out.npz", status=2)

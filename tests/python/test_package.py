@@ -200,7 +200,7 @@ def test_calls_with_state_take_turns(counter):
 
 
 def test_concurrent_calls_get_their_own_answers():
-    model = thaw.load(small_models.DEMO / "shapes.pb", threads=2)
+    model = thaw.load(small_models.DATA / "shapes.pb", threads=2)
     random = np.random.default_rng(0)
     feeds = [random.random((1 + i % 3, 64, 64, 3), np.float32) for i in range(6)]
     wanted = [model.run(feed) for feed in feeds]
@@ -230,7 +230,7 @@ if os.fork() == 0:
     os._exit(7)
 print(os.waitstatus_to_exitcode(os.wait()[1]), "tensorflow" in sys.modules)
 """
-    assert python(code, small_models.DEMO / "shapes.pb") == "7 False"
+    assert python(code, small_models.DATA / "shapes.pb") == "7 False"
 
 
 def test_python_can_exit_while_daemon_threads_run_a_model(tmp_path):

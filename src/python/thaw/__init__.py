@@ -6,13 +6,16 @@
 
 from ._errors import Error, InputError, InternalError, UnsupportedError
 from ._model import Model, Session, TensorSpec, load
+from ._pictures import Detection, ScoredClass
 from ._thaw import version as __version__
 
 __all__ = [
+    "Detection",
     "Error",
     "InputError",
     "InternalError",
     "Model",
+    "ScoredClass",
     "Session",
     "TensorSpec",
     "UnsupportedError",

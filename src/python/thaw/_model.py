@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _thaw
+from ._pictures import Detection, Picture, ScoredClass, plain_picture
 
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 Dims: TypeAlias = Sequence[int | None]
@@ -72,6 +73,19 @@ class Model:
         """
         return self._engine.run(_as_dict(feeds), signature, None)
 
+    def detect(self, picture: Picture, threshold: float = 0.5) -> list[Detection]:
+        """What a detector finds, best first.
+
+        `picture` is the path or the bytes of a JPEG or PNG file, a PIL image, or uint8 pixels in RGB order.
+        """
+        found = self._engine.detect(plain_picture(picture), float(threshold))
+        return [Detection(box, score, label, name or None) for box, score, label, name in found]
+
+    def classify(self, picture: Picture, top: int = 5) -> list[ScoredClass]:
+        """A classifier's `top` classes, best first. `picture` is as for `detect`."""
+        found = self._engine.classify(plain_picture(picture), operator.index(top))
+        return [ScoredClass(score, label, name or None) for score, label, name in found]
+
     def session(self) -> Session:
         """A new session, whose variables have their saved values."""
         return Session(self)
@@ -94,6 +108,15 @@ def load(
     precision: str = "fp32",
     device: str = "cpu",
     threads: int | None = None,
+    detections: str | None = None,
+    anchors: Path | None = None,
+    preprocess: str | None = None,
+    channels: str | None = None,
+    mean: ArrayLike | None = None,
+    std: ArrayLike | None = None,
+    resize: str | None = None,
+    orientation: str | None = None,
+    labels: Path | None = None,
 ) -> Model:
     """Loads a model's file or folder, whose format is recognised by its content.
 
@@ -104,6 +127,10 @@ def load(
         weights: The checkpoint of a graph that is stored apart from its weights.
         signature, tags: Which part of a SavedModel.
         threads: By default, the cores that this process may use.
+        detections: "boxes" or "table", as the outputs that `run` gives for a detector.
+        anchors: The config.ini that a RetinaNet's raw heads were trained with.
+        preprocess, channels, mean, std, resize, orientation: How `detect` and `classify` prepare a picture.
+        labels: A file of class names.
     """
     engine = _thaw.Engine(
         os.fsencode(path),
@@ -117,6 +144,17 @@ def load(
         precision,
         device,
         operator.index(threads or 0),
+        {
+            "detections": detections or "",
+            "anchors": os.fsencode(anchors or ""),
+            "preprocess": preprocess or "",
+            "channels": channels or "",
+            "mean": _numbers(mean),
+            "std": _numbers(std),
+            "resize": resize or "",
+            "orientation": orientation or "",
+            "labels": os.fsencode(labels or ""),
+        },
     )
     return Model(engine)
 
@@ -133,6 +171,10 @@ def _spec(name: str, dtype: str, dims: list[int] | None) -> TensorSpec:
 
 def _names(names: Iterable[str] | None) -> list[str]:
     return [names] if isinstance(names, str) else list(names or ())
+
+
+def _numbers(values: ArrayLike | None) -> list[float]:
+    return [] if values is None else [float(value) for value in np.ravel(values)]
 
 
 def _shapes(shape: Mapping[str, Dims] | Dims | None) -> dict[str, list[int]]:

@@ -1,0 +1,116 @@
+#include "api/pictures.h"
+
+#include <cmath>
+
+#include "base/text.h"
+
+namespace thaw::core {
+
+PictureInput::PictureInput(const Engine& engine, size_t input, const PictureOptions& options)
+    : index_(input), shape_(engine.signature().inputs.at(input).shape) {
+  check_orientation(options.orientation);
+  const ArraySpec& spec = engine.signature().inputs[input];
+  if (spec.dtype == DType::string) return;
+  const Detector* detector = engine.detector(engine.signature());
+  if (detector && detector->input != input) detector = nullptr;
+  with_context([&] { return "input " + quote(spec.name); },
+               [&] { preparer_.emplace(options, spec.dtype, spec.shape, detector); });
+}
+
+Tensor PictureInput::feed(const Picture& picture) const {
+  if (preparer_) {
+    const Tensor& pixels = picture.pixels();
+    return with_context([&] { return picture.name(); }, [&] { return preparer_->prepare(pixels); });
+  }
+  return Tensor::scalar(picture.encoded()).reshaped(Shape(Ints(std::max(shape_.rank(), 0), 1)));
+}
+
+PicturePlacement PictureInput::place(const Picture& picture) const {
+  return preparer_ ? preparer_->place(picture.size()) : as_it_is(picture.size());
+}
+
+RecipeGuard::RecipeGuard(const Engine& engine, const PictureOptions& options) {
+  const Signature& signature = engine.signature();
+  const Detector* detector = engine.detector(signature);
+  const bool is_given = options.recipe.sets_range();
+  if (!is_given && (!detector || detector->preprocess.empty())) return;
+  input_ = detector ? detector->input : signature.only_input();
+  input_name_ = signature.inputs[input_].name;
+  try {
+    preparer_ = PictureInput(engine, input_, options).preparer();
+  } catch (const Error&) {
+    // An input that takes no single picture, such as a fixed batch, still takes arrays.
+    if (is_given) throw;
+  }
+}
+
+void RecipeGuard::check(const std::vector<Tensor>& feeds, Warn warn) const {
+  if (!preparer_ || !feeds[input_] || has_warned_) return;
+  const std::optional<std::string> contradiction = preparer_->find_contradiction(feeds[input_]);
+  if (!contradiction || has_warned_.exchange(true)) return;
+  warn(fmt::format("the array for {} {}; the recipe is {}; prepare it that way, or feed the picture itself",
+                   quote(input_name_), *contradiction, recipe()));
+}
+
+NamedArrays name_outputs(const Signature& signature, std::vector<Tensor> results) {
+  NamedArrays outputs;
+  for (size_t i = 0; i < results.size(); ++i)
+    outputs.push_back({signature.outputs[i].name, std::move(results[i])});
+  return outputs;
+}
+
+PictureEngine::PictureEngine(std::string path, const EngineOptions& options, PictureOptions pictures,
+                             std::string labels_path, const std::function<bool()>& should_stop)
+    : Engine(std::move(path), options, should_stop),
+      options_(std::move(pictures)),
+      names_(std::move(labels_path)),
+      guard_(*this, options_) {
+  check_orientation(options_.orientation);
+}
+
+void PictureEngine::check_recipe(const Signature& called, const std::vector<Tensor>& feeds, Warn warn) const {
+  const Detector* found = detector(called);
+  if (found && found->gives_boxes() && found->assumes_anchors && !has_told_anchors_.exchange(true)) {
+    warn(kAssumedAnchors);
+  }
+  if (&called == &signature()) guard_.check(feeds, warn);
+}
+
+NamedArrays PictureEngine::run_on(const PictureInput& input, const Picture& picture, Warn warn,
+                                  const std::function<bool()>& should_stop) const {
+  if (picture.has_unchosen_orientation() && !has_told_orientation_.exchange(true)) warn(kUnchosenOrientation);
+  const Signature& called = picture_signature();
+  std::vector<Tensor> feeds(called.inputs.size());
+  feeds[input.index()] = input.feed(picture);
+  return name_outputs(called, run(called, std::move(feeds), {.should_stop = should_stop}));
+}
+
+std::vector<Detection> PictureEngine::detect(const Picture& picture, float threshold, Warn warn,
+                                             const std::function<bool()>& should_stop) const {
+  require(!std::isnan(threshold), "the threshold must be a number");
+  const Detector* found = detector(picture_signature());
+  if (!found || !found->gives_boxes()) {
+    fail(
+        "the model has the outputs of neither a RetinaNet nor the Object Detection API; use `classify` or "
+        "`run`");
+  }
+  const PictureInput input(*this, found->input, options_);
+  if (found->assumes_anchors && !has_told_anchors_.exchange(true)) warn(kAssumedAnchors);
+  const NamedArrays outputs = run_on(input, picture, warn, should_stop);
+  std::vector<Detection> detections = read_detections(*found, outputs, input.place(picture), threshold);
+  names_.name(detections, *found);
+  return detections;
+}
+
+std::vector<ScoredClass> PictureEngine::classify(const Picture& picture, int64_t count, Warn warn,
+                                                 const std::function<bool()>& should_stop) const {
+  require(count > 0, "the number of classes to give must be positive, not {}", count);
+  const PictureInput input(*this, signature().only_input(), options_);
+  std::optional<Classification> classes =
+      core::classify(run_on(input, picture, warn, should_stop), -INFINITY, static_cast<size_t>(count));
+  if (!classes) fail("the model's outputs are not one picture's class scores; use `detect` or `run`");
+  names_.name(*classes);
+  return classes->best;
+}
+
+}  // namespace thaw::core

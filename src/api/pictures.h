@@ -1,0 +1,88 @@
+#pragma once
+
+#include <atomic>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/engine.h"
+#include "vision/names.h"
+#include "vision/picture.h"
+#include "vision/prepare.h"
+
+// From pictures to an engine's feeds, and from its outputs to classes and detections.
+
+namespace thaw::core {
+
+using Warn = FunctionRef<void(std::string_view)>;
+
+constexpr std::string_view kAssumedAnchors =
+    "raw heads do not store their anchors, so keras-retinanet's default anchors are assumed; if it was "
+    "trained "
+    "with others, give its config.ini to --anchors";
+constexpr std::string_view kUnchosenOrientation =
+    "the picture's EXIF orientation is not applied, so the model does not see it upright; choose with "
+    "--orientation exif or stored";
+
+// An input of the default signature that is fed pictures.
+class PictureInput {
+ public:
+  // Fails if it cannot take a picture, or neither the options nor the model say how.
+  PictureInput(const Engine& engine, size_t input, const PictureOptions& options);
+
+  size_t index() const { return index_; }
+  // None for a string input, which takes the file's bytes.
+  const std::optional<PicturePreparer>& preparer() const { return preparer_; }
+  Tensor feed(const Picture& picture) const;
+  PicturePlacement place(const Picture& picture) const;
+
+ private:
+  size_t index_;
+  Shape shape_;
+  std::optional<PicturePreparer> preparer_;
+};
+
+// Looks at arrays that users have prepared themselves, where the recipe is known.
+class RecipeGuard {
+ public:
+  RecipeGuard(const Engine& engine, const PictureOptions& options);
+
+  // Warns of the first feed of the default signature that plainly contradicts the recipe, and of no other.
+  void check(const std::vector<Tensor>& feeds, Warn warn) const;
+  // Empty if it is not known.
+  std::string recipe() const { return preparer_ ? preparer_->describe() : ""; }
+
+ private:
+  size_t input_ = 0;
+  std::string input_name_;
+  std::optional<PicturePreparer> preparer_;
+  mutable std::atomic<bool> has_warned_ = false;
+};
+
+NamedArrays name_outputs(const Signature& signature, std::vector<Tensor> results);
+
+// An engine with the picture options that it was loaded with: the model of the two libraries.
+class PictureEngine : public Engine {
+ public:
+  PictureEngine(std::string path, const EngineOptions& options, PictureOptions pictures,
+                std::string labels_path, const std::function<bool()>& should_stop = {});
+
+  const std::string& orientation() const { return options_.orientation; }
+  void check_recipe(const Signature& called, const std::vector<Tensor>& feeds, Warn warn) const;
+  std::vector<Detection> detect(const Picture& picture, float threshold, Warn warn,
+                                const std::function<bool()>& should_stop = {}) const;
+  std::vector<ScoredClass> classify(const Picture& picture, int64_t count, Warn warn,
+                                    const std::function<bool()>& should_stop = {}) const;
+
+ private:
+  NamedArrays run_on(const PictureInput& input, const Picture& picture, Warn warn,
+                     const std::function<bool()>& should_stop) const;
+
+  PictureOptions options_;
+  ClassNames names_;
+  RecipeGuard guard_;
+  mutable std::atomic<bool> has_told_anchors_ = false;
+  mutable std::atomic<bool> has_told_orientation_ = false;
+};
+
+}  // namespace thaw::core
