@@ -33,6 +33,7 @@ class WeightCache {
 
   std::mutex mutex_;
   std::multimap<const void*, Entry> entries_;
+  int64_t packed_since_sweep_ = 0;
 };
 
 }  // namespace thaw::core::cpu
