@@ -15,6 +15,8 @@ namespace {
 // Every graph on the way is right, so rules that chase each other cost time, not answers.
 constexpr int kMostSweeps = 32;
 constexpr int64_t kMostStepsPerNode = 64;
+// Of one node. A chain that collapses step by step would otherwise copy all its names at each.
+constexpr size_t kMostSources = 32;
 
 struct StepLimit {
   const char* setting = std::getenv("THAW_REWRITE_LIMIT");
@@ -117,14 +119,18 @@ class Driver {
     for (size_t i = 0; i < values.size(); ++i) node.output(i)->replace_with(values[i].value());
     const Strings sources = erase_with_dead_inputs(node);
     for (Node* other : added) {
-      if (other->sources.empty() && !other->is(op::constant)) other->sources = without_repeats(sources);
+      if (other->sources.empty() && !other->is(op::constant)) other->sources = first_distinct(sources);
     }
     return added.empty() ? next : first_new;
   }
 
-  static Strings without_repeats(Strings names) {
-    names.erase(std::unique(names.begin(), names.end()), names.end());
-    return names;
+  static Strings first_distinct(const Strings& names) {
+    Strings distinct;
+    for (const std::string& name : names) {
+      if (distinct.size() == kMostSources) break;
+      if (std::ranges::find(distinct, name) == distinct.end()) distinct.push_back(name);
+    }
+    return distinct;
   }
 
   std::unordered_map<const OpDef*, std::vector<const Rule*>> by_root_;

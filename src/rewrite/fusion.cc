@@ -47,12 +47,16 @@ std::vector<float> floats_of(const Value* constant) {
 // `value` must have exactly `uses` uses, which the caller accounts for.
 std::optional<Candidate> find_candidate(const Value* value, const Node& user, size_t uses = 1) {
   constexpr int64_t kMostChannels = 1 << 24;
+  constexpr size_t kMostViews = 4;  // each fusion makes them anew
   const Node* node = value->producer();
   if (!node || value->type.dtype != DType::float32 || value->users().size() != uses || &node->graph() != &user.graph()) {
     return std::nullopt;
   }
   std::vector<const Node*> views;
-  for (; node && node->op().is_view; node = private_producer(node->input(0), user)) views.push_back(node);
+  while (node && node->op().is_view && views.size() < kMostViews) {
+    views.push_back(node);
+    node = private_producer(node->input(0), user);
+  }
   const Fusion* fusion = node ? Fusion::of(node->op()) : nullptr;
   if (!fusion || node->output()->type.dtype != DType::float32) return std::nullopt;
   const int64_t channels = node->output()->type.shape[-1];
@@ -73,8 +77,10 @@ const Tensor* channel_constant(const Value* value, const Shape& shape, int64_t c
   return constant->size() == channels && constant->dim(-1) == channels && shape[-1] == channels ? constant : nullptr;
 }
 
-// Whether it could: with a factor that is not finite, the sums would no longer give what the source does.
+// Whether it could: with a factor that is not finite, the sums would no longer give what the source does. Nor
+// would they with a huge bias, such as the one that rounds a number by being added and then taken away.
 bool apply_constant(Candidate& candidate, Binary function, const Tensor& constant, bool is_on_left) {
+  constexpr float kLargestBias = 1 << 20;
   const bool shifts = function == Binary::add || (function == Binary::sub && !is_on_left);
   const bool scales = function == Binary::mul || (function == Binary::div && !is_on_left);
   if (!candidate.is_linear() || !(shifts || (scales && !candidate.residual))) return false;
@@ -89,7 +95,7 @@ bool apply_constant(Candidate& candidate, Binary function, const Tensor& constan
       scale = function == Binary::mul ? scale * number : scale / number;
       bias = function == Binary::mul ? bias * number : bias / number;
     }
-    if (!std::isfinite(scale) || !std::isfinite(bias)) return false;
+    if (!std::isfinite(scale) || std::isnan(bias) || std::abs(bias) > kLargestBias) return false;
   }
   return true;
 }

@@ -32,6 +32,7 @@ TEST(Fusion, LeavesWhatWouldChangeTheAnswer) {
   EXPECT_EQ(fused([](Val y, Val x) { return (y + x) * 2; }), "FusedConv Binary");
   EXPECT_EQ(fused([](Val y, Val) { return 1 - y; }), "Conv Binary");
   EXPECT_EQ(fused([](Val y, Val) { return y / 0; }), "Conv Binary");
+  EXPECT_EQ(fused([](Val y, Val) { return (y + 0x1.8p23) - 0x1.8p23; }), "Conv Binary Binary");
   EXPECT_EQ(fused([](Val y, Val) { return y * weights(y.builder(), {4, 1}); }), "Conv Binary");
   EXPECT_EQ(fused([](Val y, Val) { return reshape(y, {-1, 2}) + weights(y.builder(), {2}); }), "Conv Reshape Binary");
   EXPECT_EQ(fused([](Val y, Val) { return relu(y) - y; }), "Conv Unary Binary");
@@ -62,6 +63,22 @@ TEST(Fusion, ListsItsSourcesAndKeepsOnlyTrueMarks) {
   });
   EXPECT_EQ(graph->results()[0]->producer()->sources, (Strings{"product", "bias", "relu"}));
   EXPECT_EQ(graph->results()[0]->marks, Strings{"relu"});
+}
+
+TEST(Fusion, ALongChainThroughAViewListsItsFirstSourcesOnce) {
+  const auto graph = rewritten([](Builder& b) {
+    b.sources = {"0"};
+    Val y = reshape(matmul(float_input(b, {3, 4}), weights(b, {4, 4})), {1, 3, 4});
+    for (int i = 1; i < 100; ++i) {
+      b.sources = {std::to_string(i)};
+      y = y + 1;
+    }
+    return Vals{y};
+  });
+  EXPECT_EQ(ops_of(*graph), "FusedMatMul Reshape");
+  const Strings& sources = graph->results()[0]->producer()->sources;
+  ASSERT_EQ(sources.size(), 32);
+  for (size_t i = 0; i < sources.size(); ++i) EXPECT_EQ(sources[i], std::to_string(i));
 }
 
 Val random_step(Random& random, Val y, Val earlier) {
