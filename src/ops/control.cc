@@ -52,11 +52,26 @@ void retype_region(Graph& region, const std::vector<Type>& parameters) {
   refresh_types(region);
 }
 
+// What holds for any value of that dtype.
+Type widest(const Type& type) { return is_object(type.dtype) ? Type{type.dtype, {}} : Type{type.dtype}; }
+
+// How many loops deep the node is, counting itself.
+int loop_depth(const Node& node) {
+  int inner = 0;
+  for (const auto& region : node.regions()) {
+    for (const Node& other : region->nodes()) inner = std::max(inner, loop_depth(other));
+  }
+  return inner + (node.is(op::while_loop) ? 1 : 0);
+}
+
 // Starts from the initial types, and widens them until the body keeps them. The elements are forgotten first:
 // a counter never keeps its own, and finding that out would cost another pass at each level of nesting.
 std::vector<Type> infer_while(Node& node) {
+  // The passes of nested loops multiply, so the outer loops of a deep nest take just one.
+  constexpr int kMostRetypedDepth = 5;
+  const bool is_deep = loop_depth(node) > kMostRetypedDepth;
   std::vector<Type> types = types_of(node.inputs());
-  for (Type& type : types) type = type.without_value();
+  for (Type& type : types) type = is_deep ? widest(type) : type.without_value();
   do {
     retype_region(node.region(1), types);
   } while (widen_to_results(types, node.region(1)));
@@ -99,10 +114,7 @@ size_t branch_index(const Node& node, const Tensor& selector) {
 
 Vals while_loop(Builder& builder, const Vals& initial, FunctionRef<Val(const Vals&)> condition,
                 FunctionRef<Vals(const Vals&)> body, std::vector<Type> types) {
-  for (size_t i = types.size(); i < initial.size(); ++i) {
-    const Type& type = initial[i].type();
-    types.push_back(is_object(type.dtype) ? Type{type.dtype, {}} : Type{type.dtype});
-  }
+  for (size_t i = types.size(); i < initial.size(); ++i) types.push_back(widest(initial[i].type()));
   Regions regions;
   regions.push_back(builder.region(types, [&](const Vals& values) { return Vals{condition(values)}; }));
   regions.push_back(builder.region(types, body));

@@ -11,20 +11,23 @@
 namespace thaw::core {
 namespace {
 
+// Whether inference has seen all that a run would, so that skipping the view hides no error.
+bool is_checked_view(const Node& node) {
+  const auto is_known = [](const Value* operand) { return operand->type.known_value() != nullptr; };
+  return node.op().is_view && node.input(0)->type.shape.is_static() && node.output()->type.shape.is_static() &&
+         std::ranges::all_of(std::span(node.inputs()).subspan(1), is_known);
+}
+
 Replacement drop_idle_view(Node& node, Builder& builder) {
   const Shape& from = node.input(0)->type.shape;
   const Shape& to = node.output()->type.shape;
-  const bool is_idle = from == to && (from.is_static() || (node.is(op::ensure_shape) && from.has_rank()));
+  const bool is_idle = from == to && (is_checked_view(node) || (node.is(op::ensure_shape) && from.has_rank()));
   return is_idle ? Replacement(Val(builder, node.input(0))) : Replacement();
 }
 
 Replacement skip_view_before_reshape(Node& node, Builder& builder) {
   const Node* view = node.input(0)->producer();
-  // A view of a static shape has been checked already, so skipping it hides no error.
-  if (!view || !view->op().is_view || !view->input(0)->type.shape.is_static() ||
-      !view->output()->type.shape.is_static()) {
-    return {};
-  }
+  if (!view || !is_checked_view(*view)) return {};
   return redo_on(node, Val(builder, view->input(0)));
 }
 

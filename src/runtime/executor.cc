@@ -113,6 +113,12 @@ void Executor::prepare(const Node& node, Prepared& prepared) {
   infer.results.clear();
   run_infer(node.op(), infer);
   prepared.output_types.swap(infer.results);
+  // A kernel trusts the memory that the arena gives it.
+  for (size_t i = 0; i < prepared.outputs.size(); ++i) {
+    const Tensor& placed = *prepared.outputs[i];
+    if (placed && !compatible(placed.shape(), prepared.output_types[i].shape))
+      panic("its result was planned as {}, and is {}", placed, prepared.output_types[i]);
+  }
   // No extra owner may stay, or the inputs could not be updated in place.
   for (size_t i = 0; i < count; ++i) operand_types_[i].value.reset();
   for (const int i : infer.values_read) {

@@ -185,6 +185,38 @@ TEST_F(Runtime, AnErrorNamesItsNodeAndTheNextRunWorks) {
   EXPECT_EQ(executable.run({random_.floats({3})}, {})[0].size(), 3);
 }
 
+TEST_F(Runtime, AViewThatLooksIdleStillChecksTheShapeThatItIsGiven) {
+  const Executable executable = compile([](Builder& b) {
+    const Val x = float_input(b, {2, 3});
+    const Val shape = concat({b.parameter({DType::int32, {1}}), b.ints({3})}, 0);
+    return Vals{reshape(reshape(x, shape), {6})};
+  });
+  EXPECT_EQ(executable.run({random_.floats({2, 3}), Tensor::of_ints(Ints{2}, DType::int32)}, {})[0].size(), 6);
+  EXPECT_THROW(executable.run({random_.floats({2, 3}), Tensor::of_ints(Ints{5}, DType::int32)}, {}), Error);
+}
+
+TEST_F(Runtime, AResultNeverOutgrowsItsPlaceInTheArena) {
+  auto graph = make_graph([](Builder& b) {
+    const Val y = relu(float_input(b, {kUnknown}));
+    y.value()->type.shape = {2};  // as a faulty `infer` might
+    return Vals{relu(y)};
+  });
+  EXPECT_THROW(Executable(std::move(graph), nullptr).run({random_.floats({100})}, {}), Error);
+}
+
+TEST_F(Runtime, LoopsThatEachGrowATensorMayBeNestedDeeply) {
+  constexpr int kDepth = 30;
+  const Executable executable = compile([](Builder& b) {
+    const Val x = float_input(b, {1});
+    const Val count = count_input(b);
+    const std::function<Val(int)> nest = [&](int depth) {
+      return depth == 0 ? x : repeat(count, x, [&](Val, Val y) { return concat({y, nest(depth - 1)}, 0); });
+    };
+    return Vals{nest(kDepth)};
+  });
+  EXPECT_EQ(executable.run({random_.floats({1}), Tensor::scalar(1)}, {})[0].size(), kDepth + 1);
+}
+
 TEST_F(Runtime, ABranchThatIsNotTakenMayBeInvalid) {
   const Executable executable = compile([](Builder& b) {
     const Val x = float_input(b, {kUnknown});
