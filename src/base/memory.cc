@@ -5,10 +5,10 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <mutex>
 #include <vector>
 
 #include "base/error.h"
+#include "base/fork_safe_mutex.h"
 
 namespace thaw::core {
 namespace {
@@ -75,7 +75,7 @@ struct BufferPool::Shelves {
     idle.push_back(std::move(block));
   }
 
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   std::vector<Block> idle;  // oldest first
   size_t idle_bytes = 0;
   size_t lent_bytes = 0;

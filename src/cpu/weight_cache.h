@@ -2,10 +2,10 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <string_view>
 #include <vector>
 
+#include "base/fork_safe_mutex.h"
 #include "base/function_ref.h"
 #include "base/tensor.h"
 #include "cpu/kernels/packed.h"
@@ -31,7 +31,7 @@ class WeightCache {
     std::shared_ptr<const Packed> packed;
   };
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::multimap<const void*, Entry> entries_;
   int64_t packed_since_sweep_ = 0;
 };

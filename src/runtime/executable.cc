@@ -1,9 +1,9 @@
 #include "runtime/executable.h"
 
 #include <list>
-#include <mutex>
 
 #include "base/denormals.h"
+#include "base/fork_safe_mutex.h"
 #include "base/thread_pool.h"
 #include "rewrite/rules.h"
 #include "runtime/executor.h"
@@ -93,7 +93,7 @@ struct Executable::Parts {
   BufferPool pool;
   std::shared_ptr<Variant> general;
   bool specialises = false;
-  std::mutex mutex;                                 // guards `specialised` and every variant's `idle`
+  ForkSafeMutex mutex;                              // guards `specialised` and every variant's `idle`
   std::list<std::shared_ptr<Variant>> specialised;  // the most recently used first
 };
 
