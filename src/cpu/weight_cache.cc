@@ -1,5 +1,7 @@
 #include "cpu/weight_cache.h"
 
+#include "base/mapped_tensor.h"
+
 namespace thaw::core::cpu {
 namespace {
 
@@ -25,6 +27,7 @@ std::shared_ptr<const Packed> WeightCache::get(const Tensor& weights, const Tens
     packed_since_sweep_ = 0;
   }
   auto packed = std::make_shared<const Packed>(pack());
+  release_if_mapped(weights);
   entries_.emplace(weights.bytes(), Entry{weights.owner(), weights.shape(), scale, kernel, layout, packed});
   return packed;
 }

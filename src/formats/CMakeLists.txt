@@ -1,4 +1,5 @@
 add_subdirectory(common)
 add_subdirectory(keras)
+add_subdirectory(plan)
 add_subdirectory(tensorflow)
 thaw_library(formats PUBLIC thaw_tensorflow PRIVATE thaw_keras)

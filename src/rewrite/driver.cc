@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "ir/infer.h"
 #include "ir/verify.h"
@@ -34,12 +35,11 @@ Strings erase_with_dead_inputs(Node& root) {
   for (std::vector<Node*> dead{&root}; !dead.empty();) {
     Node& node = *dead.back();
     dead.pop_back();
-    std::vector<Node*> producers;
+    std::vector<Node*> producers;  // in the order of the inputs, so that the sources always have one order
+    std::unordered_set<const Node*> seen{nullptr};
     for (const Value* input : node.inputs()) {
-      if (input->producer()) producers.push_back(input->producer());
+      if (seen.insert(input->producer()).second) producers.push_back(input->producer());
     }
-    std::ranges::sort(producers);
-    producers.erase(std::unique(producers.begin(), producers.end()), producers.end());
     if (!node.is(op::constant)) sources.insert(sources.begin(), node.sources.begin(), node.sources.end());
     node.graph().erase(node);
     std::ranges::copy_if(producers, std::back_inserter(dead),

@@ -10,3 +10,4 @@ set_tests_properties(rewrite runtime cpu PROPERTIES ENVIRONMENT THAW_VERIFY_IR=1
 thaw_test(codecs thaw_codecs)
 thaw_test(vision thaw_vision)
 thaw_test(api thaw_api)
+thaw_test(plan thaw_plan thaw_plan_proto thaw_runtime)

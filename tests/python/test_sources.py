@@ -18,3 +18,14 @@ def test_no_two_headers_define_a_type_of_one_name():
             headers[f"{outermost}::{name}"].append(header.name)
     assert "thaw::core::Tensor" in headers
     assert {name: files for name, files in headers.items() if len(files) > 1} == {}
+
+
+def test_a_plan_can_hold_every_op_but_the_fused_ones():
+    declared = {
+        name
+        for header in SOURCES.rglob("*.h")
+        for name in re.findall(r"extern const OpDef (\w+);", header.read_text())
+        if not name.startswith("fused_") and name != "yield"
+    }
+    assert "conv" in declared
+    assert set(re.findall(r"&op::(\w+)", (SOURCES / "formats/plan/op_table.cc").read_text())) == declared
