@@ -7,6 +7,7 @@
 #include "lower/lowering.h"
 #include "ops/elementwise.h"
 #include "ops/layout.h"
+#include "ops/reduce.h"
 #include "ops/shape.h"
 #include "ops/slice.h"
 
@@ -45,6 +46,13 @@ Val swap_axes(Val x, int64_t a, int64_t b) {
 Val dims(Val x, int64_t first, int64_t last) { return slice_axis(shape_of(x), 0, first, last); }
 
 Val truth(Val x) { return x.dtype() == DType::boolean ? x : not_equal(x, 0); }
+
+Val log_sum_exp(Val x, const Ints& axes, bool keep_dims) {
+  const Val largest = reduce(Reduction::max, x, axes, true);
+  const Val shift = select(is_finite(largest), largest, 0);
+  const Val y = log(reduce(Reduction::sum, exp(x - shift), axes, true)) + shift;
+  return keep_dims || axes.empty() ? y : squeeze(y, axes);
+}
 
 Val saturating_cast(Val x, DType dtype) {
   if (!is_float(x.dtype()) || !is_integer(dtype))

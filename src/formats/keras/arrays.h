@@ -14,6 +14,7 @@ Val swap_axes(Val x, int64_t a, int64_t b);
 Val dims(Val x, int64_t first, int64_t last);
 // Whether each element is not zero.
 Val truth(Val x);
+Val log_sum_exp(Val x, const Ints& axes, bool keep_dims);
 // Floats that an integer type cannot hold become its nearest value.
 Val saturating_cast(Val x, DType dtype);
 

@@ -34,9 +34,8 @@ Val attention_weights(const Layer& l, Val scores, Val mask, int axes, bool zeroe
   }
   Ints last_axes;
   for (int axis = -axes; axis < 0; ++axis) last_axes.push_back(axis);
-  const Val weights =
-      axes == 1 ? softmax(scores) : exp(scores - reduce(Reduction::logsumexp, scores, last_axes, true));
-  return mask && zeroes_masked && l.origin.major >= 3 ? select(mask, weights, 0) : weights;
+  const Val weights = axes == 1 ? softmax(scores) : exp(scores - log_sum_exp(scores, last_axes, true));
+  return mask && zeroes_masked ? select(mask, weights, 0) : weights;
 }
 
 // MultiHeadAttention, and GroupedQueryAttention, in which several heads share their keys and values.
@@ -70,11 +69,13 @@ class MultiHead {
 
     const Val scores = contract({{query, labels(false)}, {key, labels(true)}}, score_labels());
     // Keras 3 has a short path for the common case, which does not zero the masked weights.
-    const Val weights = attention_weights(l_, scores, mask(scores), static_cast<int>(axes_.size()),
-                                          returns_scores || has_dropout || rank_ != 3);
+    const Val weights =
+        attention_weights(l_, scores, mask(scores), static_cast<int>(axes_.size()),
+                          l_.origin.is_at_least(3, 11) && (returns_scores || has_dropout || rank_ != 3));
     const Val mixed = contract({{weights, score_labels()}, {value, labels(true)}}, labels(false));
     const Val output = combine_heads(gate ? mixed * sigmoid(gate) : mixed);
     l_.output_masks = {query_.mask};
+    take_masks();
     return returns_scores ? Vals{output, weights} : Vals{output};
   }
 
@@ -89,8 +90,14 @@ class MultiHead {
     Masked tensor = given.is_reference() ? l_.tensors(given).at(0) : Masked{l_.tensor(given)};
     if (const Val mask = l_.tensor(argument(position + 3, -1, name + "_mask"))) tensor.mask = truth(mask);
     // The masks of its inputs count since Keras 2.10.
-    if (l_.origin.major == 2 && l_.origin.minor < 10) tensor.mask = {};
+    if (!l_.origin.is_at_least(2, 10)) tensor.mask = {};
     return {cast(tensor.value, l_.dtype), tensor.mask};
+  }
+
+  // Since Keras 3.8, MultiHeadAttention deletes the masks of its inputs, for their later users too.
+  void take_masks() const {
+    if (l_.type != "MultiHeadAttention" || !l_.origin.is_at_least(3, 8)) return;
+    for (const Masked& input : {query_, value_, key_}) l_.origin.unmasked.insert(input.value.value());
   }
 
   void read_axes() {
@@ -207,7 +214,7 @@ Vals single_head(Layer& l) {
   if (mask) mask = expand_dims(mask, -2);
   if (l.config["causal"].flag(false) || l.argument(4, "use_causal_mask").flag(false))
     mask = both(mask, greater_equal(distances(dim(scores, -2), dim(scores, -1)), 0));
-  const Val weights = attention_weights(l, scores, mask, 1, true);
+  const Val weights = attention_weights(l, scores, mask, 1, l.origin.is_at_least(3, 16));
   Val output = matmul(weights, l.floats(1));
   if (query_mask) output = select(expand_dims(query_mask, -1), output, 0);
   l.output_masks = {query_mask};

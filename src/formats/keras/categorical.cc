@@ -312,6 +312,7 @@ Val discretization(Layer& l) {
   const std::vector<double> boundaries(limits.elements<float>().begin(), limits.elements<float>().end());
   const Val bins = tensorflow_op("Bucketize", {l[0]}, {{"boundaries", boundaries}})[0];
   const std::string mode = output_mode(l);
+  if (mode == "int" && l.origin.is_at_least(3, 12)) return bins;
   return encode(bins, mode, limits.size() + 1, declared_dtype(l, DType::int64));
 }
 

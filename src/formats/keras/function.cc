@@ -1,7 +1,7 @@
 #include "formats/keras/function.h"
 
 #include <algorithm>
-#include <cctype>
+
 #include <numeric>
 
 #include "base/text.h"
@@ -125,7 +125,9 @@ Ints Invocation::axes(Val x) const {
 }
 
 Val Invocation::reduced(Reduction function, Val x) const {
-  return reduce(function, x, axes(x), (*this)["keepdims keep_dims"].flag(false));
+  const bool keeps_dims = (*this)["keepdims keep_dims"].flag(false);
+  return function == Reduction::logsumexp ? log_sum_exp(x, axes(x), keeps_dims)
+                                          : reduce(function, x, axes(x), keeps_dims);
 }
 
 Val Invocation::variance(Val x) const {
@@ -186,18 +188,6 @@ Val tensordot(Val a, Val b, const Config& axes) {
     for (int64_t i = 0; i < axes.integer(2); ++i) pair_up(i - axes.integer(2), i);
   }
   return contract({left, right}, result);
-}
-
-Val einsum_of(std::string equation, const Vals& operands) {
-  if (operands.size() > 2) refuse("an einsum of more than two operands is not supported");
-  std::erase(equation, ' ');
-  if (equation.find("->") != std::string::npos) return einsum(equation, operands);
-  std::string result;
-  for (const unsigned char letter : equation) {
-    if (std::isalpha(letter) != 0 && std::ranges::count(equation, letter) == 1) result += char(letter);
-  }
-  std::ranges::sort(result);
-  return einsum(equation + (equation.find("...") == std::string::npos ? "->" : "->...") + result, operands);
 }
 
 Vals sorted_along(Val x, int64_t axis, bool is_descending) {

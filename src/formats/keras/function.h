@@ -74,8 +74,6 @@ Val along_axis(Val x, int64_t axis, FunctionRef<Val(Val)> along_last);
 Val repeat(Val x, const Config& count, const Config& axis);
 // numpy's, by a number of axes or two lists of them.
 Val tensordot(Val a, Val b, const Config& axes);
-// The equation may leave out the result.
-Val einsum_of(std::string equation, const Vals& operands);
 // The values and the indices of a stable sort along an axis.
 Vals sorted_along(Val x, int64_t axis, bool is_descending);
 

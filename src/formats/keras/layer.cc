@@ -92,8 +92,11 @@ Layer::Layer(Builder& builder, const Origin& origin, const Config& spec, std::st
       config(spec["config"]),
       path(std::move(path)),
       arguments(std::move(arguments)),
-      inputs(tensors(first_argument(this->arguments))),
       weights_(std::move(weights)) {
+  for (Masked& tensor : this->arguments.tensors) {
+    if (origin.unmasked.contains(tensor.value.value())) tensor.mask = {};
+  }
+  inputs = tensors(first_argument(this->arguments));
   const bool is_given_float = !inputs.empty() && is_float(inputs[0].value.dtype());
   dtype = compute_type(policy_dtype(config).value_or(is_given_float ? inputs[0].value.dtype() : dtype));
 }

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 
 #include "formats/keras/config.h"
 #include "ir/builder.h"
@@ -22,6 +23,10 @@ using Maskeds = std::vector<Masked>;
 
 // What wrote the model, and what all its layers share.
 struct Origin {
+  bool is_at_least(int first_major, int first_minor) const {
+    return std::pair(major, minor) >= std::pair(first_major, first_minor);
+  }
+
   int major = 2;  // of Keras
   int minor = 0;
   bool is_tf_keras = false;  // Keras 2 as part of TensorFlow
@@ -32,6 +37,8 @@ struct Origin {
   // Sees the outputs of each layer of a model, and may replace them. A shared layer's are numbered on from
   // call to call.
   std::function<void(const std::string& path, const std::string& type, size_t index, Masked& output)> visit;
+  // Tensors whose masks a layer has taken away, so that the layers after it see none.
+  mutable std::set<const Value*> unmasked;
 };
 
 // The arguments of one call of a layer. Wherever they hold a tensor, `positional` and `keywords` have a

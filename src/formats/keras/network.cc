@@ -200,7 +200,8 @@ bool is_operation(const Config& spec, const Origin& origin) {
   if (origin.major < 3) return false;
   if (spec["module"].is_text())
     return spec["module"].text().starts_with("keras.src.ops") || spec["module"].text() == "keras.ops";
-  return !spec["config"]["trainable"] && !is_model(spec) && class_of(spec) != "InputLayer";
+  return !spec["config"]["trainable"] && !is_model(spec) &&
+         !is_one_of(class_of(spec), "InputLayer Discretization HashedCrossing");
 }
 
 std::string name_of(const Config& spec) {

@@ -1,10 +1,14 @@
 // keras.ops: arithmetic, reductions and products.
+#include <absl/strings/ascii.h>
+
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
 #include "formats/keras/arrays.h"
 #include "formats/keras/operations.h"
 #include "formats/keras/promotion.h"
+#include "lower/contraction.h"
 #include "ops/elementwise.h"
 #include "ops/layout.h"
 #include "ops/matmul.h"
@@ -120,6 +124,21 @@ Val dot(Invocation& f) {
   return tensordot(v[0], v[1], Config::parse(is_last ? "[-1, -1]" : "[-1, -2]"));
 }
 
+// The equation may leave out the result.
+Val einsum_of(Invocation& f) {
+  const Vals operands = promoted(f, f["*"].items());
+  if (operands.size() > 2) refuse("an einsum of more than two operands is not supported");
+  std::string equation = f["subscripts"].text();
+  std::erase(equation, ' ');
+  if (equation.find("->") != std::string::npos) return einsum(equation, operands);
+  std::string result;
+  for (const char letter : equation) {
+    if (absl::ascii_isalpha(letter) && std::ranges::count(equation, letter) == 1) result += letter;
+  }
+  std::ranges::sort(result);
+  return einsum(equation + (equation.find("...") == std::string::npos ? "->" : "->...") + result, operands);
+}
+
 constexpr Function kOperations[] = {
     {"Absolute:Abs Abs Negative:Neg Sign Real Imag Conjugate:Conj Conj BitwiseInvert:Invert "
      "BitwiseNot:Invert "
@@ -206,8 +225,7 @@ constexpr Function kOperations[] = {
        const Vals v = promoted_pair(f);
        return tensordot(v[0], v[1], f["axes"]);
      }},
-    {"Einsum", "* subscripts",
-     [](Invocation& f) { return einsum_of(f["subscripts"].text(), promoted(f, f["*"].items())); }},
+    {"Einsum", "* subscripts", [](Invocation& f) { return einsum_of(f); }},
 };
 
 }  // namespace

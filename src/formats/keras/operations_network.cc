@@ -43,7 +43,7 @@ Val normalized_exponential(Invocation& f) {
   const bool is_log = f.op == "LogSoftmax";
   if (axes.size() == 1) return softmax_along(x, axes[0], is_log);
   const Val shifted = x - reduce(Reduction::max, x, axes, true);
-  const Val logs = shifted - reduce(Reduction::logsumexp, shifted, axes, true);
+  const Val logs = shifted - log_sum_exp(shifted, axes, true);
   return is_log ? logs : exp(logs);
 }
 

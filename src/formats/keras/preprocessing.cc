@@ -89,9 +89,10 @@ Val center_crop(Layer& l) {
 
 Val random_crop(Layer& l) {
   require_inference(l);
-  if (l.origin.major >= 3) return on_images(l, l[0], [](Val images) { return images; });
-  // Before Keras 2.7 it resized first and cropped after.
-  if (l.origin.minor < 7) refuse("the RandomCrop of Keras before 2.7 is not supported");
+  if (l.origin.is_at_least(3, 8)) return on_images(l, l[0], [](Val images) { return images; });
+  // The versions before and between these each cropped in a way of their own.
+  if (l.origin.major != 2 || l.origin.minor < 7)
+    refuse("the RandomCrop of Keras {}.{} is not supported", l.origin.major, l.origin.minor);
   return on_images(l, l.floats(), [&](Val images) { return crop_and_resize(images, target_size(l)); });
 }
 
@@ -99,7 +100,7 @@ Val random_crop(Layer& l) {
 Val augmentation(Layer& l, bool makes_floats) {
   require_inference(l);
   if (l.count() != 1) refuse("a dictionary of images and labels is not supported");
-  return makes_floats || l.origin.major < 3 ? l.floats() : l[0];
+  return makes_floats ? l.floats() : l[0];
 }
 
 // Stretches each channel of each image over the range of values.
@@ -152,14 +153,15 @@ constexpr LayerRule kRules[] = {
     {"CenterCrop", [](Layer& l) { return center_crop(l); }},
     {"AutoContrast", [](Layer& l) { return auto_contrast(l); }},
     {"RandomCrop", [](Layer& l) { return random_crop(l); }},
-    {"RandomFlip RandomRotation RandomTranslation RandomZoom RandomShear RandomHeight RandomWidth "
+    {"RandomFlip RandomRotation RandomTranslation RandomZoom RandomShear "
      "RandomGaussianBlur RandomSharpness RandomElasticTransform RandomPerspective Solarization",
      [](Layer& l) { return augmentation(l, true); }},
+    {"RandomHeight RandomWidth", [](Layer& l) { return augmentation(l, false); }},
     {"AugMix CutMix MixUp RandAugment Equalization RandomBrightness RandomColorDegeneration "
      "RandomColorJitter "
      "RandomContrast RandomErasing RandomGrayscale RandomHue RandomInvert RandomPosterization "
      "RandomSaturation",
-     [](Layer& l) { return augmentation(l, false); }},
+     [](Layer& l) { return augmentation(l, l.origin.major < 3); }},
 };
 
 }  // namespace

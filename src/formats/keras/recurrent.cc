@@ -40,6 +40,8 @@ Sequence read_sequence(const Layer& l) {
     for (const Masked& tensor : l.tensors(given)) sequence.state.push_back(cast(tensor.value, l.dtype));
     if (sequence.state.empty()) refuse("an initial state that is not a tensor of the model is not supported");
   }
+  // Keras 3 hands a layer its input's mask only if that is the call's one tensor.
+  if (is_keras3 && given && !mask) sequence.mask = {};
   return sequence;
 }
 
@@ -119,8 +121,7 @@ class Unroller {
     for (int i = 0; i < cell.state_count; ++i)
       carried.push_back(initial_state(final_state_.size() + i, given, zero));
     // Before Keras 2.3, the output that leading masked steps repeat is the initial state.
-    const bool is_old =
-        !l_.origin.is_tf_keras && std::pair(l_.origin.major, l_.origin.minor) < std::pair(2, 3);
+    const bool is_old = !l_.origin.is_tf_keras && !l_.origin.is_at_least(2, 3);
     if (mask_) carried.push_back(is_old ? carried[0] : zero);
 
     const auto output_of = [&](const Vals& values) { return mask_ ? values.back() : values[0]; };
@@ -156,7 +157,7 @@ Vals recurrent(Layer& l) {
   const Result result =
       Unroller(l, l.config["go_backwards"].flag(false), l.config["zero_output_for_mask"].flag(false))
           .run(input);
-  if (l.config["return_sequences"].flag(false)) l.output_masks = {input.mask};
+  if (l.config["return_sequences"].flag(false)) l.output_masks = {input.mask ? input.mask : l.mask()};
   Vals outputs{result.output};
   if (l.config["return_state"].flag(false))
     outputs.insert(outputs.end(), result.state.begin(), result.state.end());
@@ -197,7 +198,9 @@ Vals bidirectional(Layer& l) {
   if (returns_sequence)
     backward.output = reverse(backward.output, Ints{inner["time_major"].flag(false) ? 0 : 1});
   Vals outputs = merge_directions(l.config["merge_mode"], forward.output, backward.output);
-  if (returns_sequence) l.output_masks.assign(outputs.size(), input.mask);
+  // Since Keras 3.16, only an unmerged forward output keeps the mask.
+  const size_t masked_outputs = outputs.size() - (l.origin.is_at_least(3, 16) ? 1 : 0);
+  if (returns_sequence) l.output_masks.assign(masked_outputs, input.mask ? input.mask : l.mask());
   if (inner["return_state"].flag(false)) {
     outputs.insert(outputs.end(), forward.state.begin(), forward.state.end());
     outputs.insert(outputs.end(), backward.state.begin(), backward.state.end());

@@ -151,10 +151,26 @@ Val transpose_of(Invocation& f) {
   return transpose(f.x(), reverse(range(rank_of(f.x())), Ints{0}));
 }
 
-Val einsum_call(Invocation& f) {
-  const std::vector<Config>& all = f["*"].items();
-  require(all.size() > 1, "it has no operands");
-  return einsum_of(all[0].text(), f.tensors(Config::of_list({all.begin() + 1, all.end()})));
+// A window's setting for an NHWC image, given for all four axes, for two, or as one number.
+Ints for_four_axes(const Config& setting) {
+  if (setting.size() == 4) return setting.ints();
+  const Ints spatial = setting.size() == 1 ? setting.at(0).ints(2, 1) : setting.ints(2, 1);
+  return {1, spatial[0], spatial[1], 1};
+}
+
+Vals windowed(Invocation& f) {
+  if (f["data_format"].text("NHWC") != "NHWC" || !f["padding"].is_text() || known_rank(f.x()) != 4)
+    refuse("it is supported only for NHWC images, with the padding SAME or VALID");
+  const Ints size = for_four_axes(f["ksize sizes"]);
+  const Ints rates = for_four_axes(f["dilations rates"]);
+  Vals inputs{f.x()};
+  if (const Config filter = f["filters filter"]) inputs.push_back(f.tensor(filter, f.x().dtype()));
+  return {f.apply(inputs, {{"ksize", size},
+                           {"ksizes", size},
+                           {"strides", for_four_axes(f["strides"])},
+                           {"dilations", rates},
+                           {"rates", rates},
+                           {"padding", f["padding"].text()}})};
 }
 
 Val filled(Invocation& f, Val shape, DType dtype) {
@@ -241,12 +257,15 @@ constexpr Function kFunctions[] = {
      [](Invocation& f) { return matrix_product(f); }},
     {"tensordot", "a b axes",
      [](Invocation& f) { return tensordot(operands(f, 2)[0], operands(f, 2)[1], f["axes"]); }},
-    {"einsum", "*", [](Invocation& f) { return einsum_call(f); }},
     {"linalg.band_part:MatrixBandPart", "input num_lower num_upper", with_indices},
     {"linalg.matrix_transpose", "a", [](Invocation& f) { return swap_axes(f.x(), -1, -2); }},
 
     {"shape:Shape compat.v1.shape:Shape size:Size compat.v1.size:Size", "input out_type", measure},
     {"reshape", "tensor shape", [](Invocation& f) { return reshape(f.x(), f.vector("shape")); }},
+    {"keras.backend.batch_flatten", "x",
+     [](Invocation& f) {
+       return reshape(f.x(), stack({dim(f.x(), 0), f.builder.number(-1, DType::int32)}));
+     }},
     {"ensure_shape", "x shape", [](Invocation& f) { return ensure_shape(f.x(), f["shape"].shape()); }},
     {"expand_dims:ExpandDims", "input axis", with_indices},
     {"squeeze compat.v1.squeeze", "input axis",
@@ -289,6 +308,11 @@ constexpr Function kFunctions[] = {
     {"nn.depth_to_space:DepthToSpace compat.v1.nn.depth_to_space:DepthToSpace nn.space_to_depth:SpaceToDepth "
      "compat.v1.nn.space_to_depth:SpaceToDepth",
      "input block_size data_format", blocks},
+    {"nn.conv2d:Conv2D compat.v1.nn.conv2d:Conv2D",
+     "input filters strides padding data_format dilations filter use_cudnn_on_gpu", windowed},
+    {"nn.max_pool:MaxPool nn.max_pool2d:MaxPool nn.avg_pool:AvgPool nn.avg_pool2d:AvgPool",
+     "input ksize strides padding data_format", windowed},
+    {"image.extract_patches:ExtractImagePatches", "images sizes strides rates padding", windowed},
     {"image.resize", "images size method antialias",
      [](Invocation& f) {
        return resized(f.x(), f.vector("size"), f["method"].text("bilinear"), f["antialias"].flag(false));

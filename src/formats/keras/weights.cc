@@ -150,9 +150,13 @@ Weights Weights::in_tree(std::string group) const {
   weights.group_ = std::move(group);
   for (;;) {
     std::string path = below(weights.group_, fmt::format("vars/{}", weights.datasets_.size()));
-    if (!file_->hdf5.has(path)) return weights;
+    if (!file_->hdf5.has(path)) break;
     weights.datasets_.push_back(std::move(path));
   }
+  // The one weight that is stored by name, that of the lookup layers.
+  if (std::string path = below(weights.group_, "vars/idf_weights"); file_->hdf5.has(path))
+    weights.datasets_.push_back(std::move(path));
+  return weights;
 }
 
 Weights Weights::part(std::string_view attributes) const {

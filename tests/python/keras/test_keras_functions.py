@@ -40,13 +40,14 @@ def arithmetic(x, y):
 
 
 def reductions(x, y):
-    simple = "sum mean var std max min amax prod ptp logsumexp argmax argmin median norm"
+    simple = "sum mean var std max min amax prod ptp logsumexp argmax argmin median"
     return [
         [each(simple, x), each(simple, x, axis=1, keepdims=True), each("sum mean max std", x, axis=(0, -1))],
         [each("all any count_nonzero", x > -1, axis=1), each("cumsum cumprod", x, axis=1), ops.cumsum(x)],
         [
             ops.max(x, -1, initial=1),
             ops.average(x, 1, ops.abs(y)),
+            ops.norm(x, axis=(1, 2)),
             ops.norm(x, 1, -1),
             ops.norm(x, np.inf, 1),
         ],
@@ -136,7 +137,7 @@ def networks(x, y):
         [each("max_pool average_pool", x, 3, 2, "same"), ops.max_pool(x, 2), ops.conv(x, KERNEL, 2, "same")],
         [ops.depthwise_conv(x, KERNEL), ops.separable_conv(x, KERNEL[..., :1], KERNEL[:1], dilation_rate=2)],
         [ops.image.resize(images, (3, 5)), ops.image.rgb_to_grayscale(images), ops.image.rgb_to_hsv(images)],
-        ops.dot_product_attention(images, images[:, :, :1], images[:, :, 1:], is_causal=True),
+        ops.dot_product_attention(images, images[:, ::-1], 1 - images, is_causal=True),
     ]
 
 
@@ -204,10 +205,23 @@ TENSORFLOW_CALLS = [
 ]
 
 
-def test_tensorflow_functions(tmp_path):
-    for (name, keywords), y in zip(TENSORFLOW_CALLS, run_functions(tmp_path, TENSORFLOW_CALLS), strict=True):
+WINDOW_CALLS = [
+    ("nn.conv2d", {"filters": KERNEL[None].tolist(), "strides": 1, "dilations": [1, 2], "padding": "SAME"}),
+    ("nn.max_pool2d", {"ksize": 2, "strides": [1, 1, 2, 1], "padding": "VALID"}),
+    ("nn.avg_pool", {"ksize": [2, 3], "strides": 1, "padding": "SAME"}),
+    (
+        "image.extract_patches",
+        {"sizes": [1, 2, 2, 1], "strides": [1] * 4, "rates": [1] * 4, "padding": "SAME"},
+    ),
+    ("nn.space_to_depth", {"block_size": 2}),
+]
+
+
+@pytest.mark.parametrize(("calls", "feed"), [(TENSORFLOW_CALLS, X), (WINDOW_CALLS, X[None])])
+def test_tensorflow_functions(calls, feed, tmp_path):
+    for (name, keywords), y in zip(calls, run_functions(tmp_path, calls, feed), strict=True):
         function = functools.reduce(getattr, name.split("."), tf)
-        assert_close(y, function(tf.constant(X), **keywords), name)
+        assert_close(y, function(tf.constant(feed), **keywords), name)
 
 
 def test_tensorflow_subscripts(tmp_path):

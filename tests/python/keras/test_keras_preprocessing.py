@@ -61,7 +61,7 @@ def test_resizing(tmp_path):
 
 @pytest.mark.parametrize("dtype", ["float32", "uint8"])
 def test_augmentation_is_off(dtype, tmp_path):
-    plain = """AugMix CutMix MixUp RandAugment Equalization Solarization RandomColorJitter RandomErasing RandomFlip
+    plain = """AugMix CutMix MixUp RandAugment Solarization RandomColorJitter RandomErasing RandomFlip
         RandomElasticTransform RandomGaussianBlur RandomGrayscale RandomInvert RandomPerspective RandomShear"""
     by_factor = """RandomBrightness RandomColorDegeneration RandomContrast RandomHue RandomRotation
         RandomSaturation RandomSharpness RandomZoom"""
@@ -159,7 +159,8 @@ def test_spectrograms(tmp_path):
     ]
     check(layers, numbers(2, 100), tmp_path, tolerance=1e-4)
     layers = [
-        L.STFTSpectrogram(mode, 12, 5, 16) for mode in ["log", "magnitude", "psd", "real", "imag", "stft"]
+        L.STFTSpectrogram(mode, 12, 5, 16, window=None)
+        for mode in ["log", "magnitude", "psd", "real", "imag", "stft"]
     ]
-    layers += [L.STFTSpectrogram("real", 8, padding="same", expand_dims=True)]
+    layers += [L.STFTSpectrogram("real", 8, window=None, padding="same", expand_dims=True)]
     check(layers, numbers(2, 40, 2), tmp_path, tolerance=1e-4)
