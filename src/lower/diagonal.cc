@@ -45,14 +45,14 @@ Val diag_part(Call& c) {
 constexpr Lowering kLowerings[] = {
     {"Diag", [](Call& c) { return diag(c); }},
     {"DiagPart", [](Call& c) { return diag_part(c); }},
-    {"MatrixDiag", [](Call& c) { return diagonal_matrices(c[0]); }},
+    {"MatrixDiag BatchMatrixDiag", [](Call& c) { return diagonal_matrices(c[0]); }},
     {"MatrixDiagV2 MatrixDiagV3",
      [](Call& c) { return unpack_band(c[0], c[1], c[2], c[3], c[4], alignment(c)); }},
-    {"MatrixDiagPart", [](Call& c) { return diagonal_of(c[0]); }},
+    {"MatrixDiagPart BatchMatrixDiagPart", [](Call& c) { return diagonal_of(c[0]); }},
     {"MatrixDiagPartV2 MatrixDiagPartV3", [](Call& c) { return pack_band(c[0], c[1], c[2], alignment(c)); }},
-    {"MatrixSetDiag", [](Call& c) { return set_band(c[0], c[1], main_diagonal(c[0])); }},
+    {"MatrixSetDiag BatchMatrixSetDiag", [](Call& c) { return set_band(c[0], c[1], main_diagonal(c[0])); }},
     {"MatrixSetDiagV2 MatrixSetDiagV3", [](Call& c) { return set_band(c[0], c[1], c[2], alignment(c)); }},
-    {"MatrixBandPart", [](Call& c) { return keep_band(c[0], c[1], c[2]); }},
+    {"MatrixBandPart BatchMatrixBandPart", [](Call& c) { return keep_band(c[0], c[1], c[2]); }},
 };
 
 }  // namespace

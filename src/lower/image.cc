@@ -1,10 +1,15 @@
 // Resizing, warping, colours and boxes.
 #include <absl/strings/ascii.h>
 
+#include "lower/axes.h"
 #include "lower/families.h"
 #include "ops/color.h"
 #include "ops/elementwise.h"
+#include "ops/gather.h"
+#include "ops/join.h"
+#include "ops/layout.h"
 #include "ops/nms.h"
+#include "ops/range.h"
 #include "ops/reduce.h"
 #include "ops/resize.h"
 #include "ops/shape.h"
@@ -51,6 +56,22 @@ Vals lower_nms(const Call& c) {
   return c.op.ends_with("V4") ? Vals{found[0], found[2]} : Vals{found[0]};
 }
 
+// Bilinear samples at the points [batch, ..., (x, y)], with zeros around each image.
+Val sample_at_points(Call& c) {
+  const Val images = ensure_shape(c[0], Shape::of_rank(4));
+  const Vals point = unstack(c[1], -1, 2);
+  const Val batch = extend_to_rank(range(dim(images, 0)), rank_of(point[0]));
+  const Val image = broadcast_to(batch, shape_of(point[0]));
+  const auto corner = [&](int right, int down) {
+    const Val x = floor(point[0]) + right;
+    const Val y = floor(point[1]) + down;
+    const Val weight = (1 - abs(x - point[0])) * (1 - abs(y - point[1]));
+    const Val pixel = stack({image, cast(y, DType::int32), cast(x, DType::int32)}, -1);
+    return gather_nd(images, pixel, Skip::out_of_range) * expand_dims(select(is_nan(weight), 0, weight), -1);
+  };
+  return corner(0, 0) + corner(1, 1) + corner(0, 1) + corner(1, 0);
+}
+
 constexpr Lowering kLowerings[] = {
     {"ResizeNearestNeighbor", [](Call& c) { return lower_resize(c, "nearest"); }},
     {"ResizeBilinear", [](Call& c) { return lower_resize(c, "bilinear"); }},
@@ -82,6 +103,7 @@ constexpr Lowering kLowerings[] = {
     {"NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4 NonMaxSuppressionV5 "
      "NonMaxSuppressionWithOverlaps",
      [](Call& c) { return lower_nms(c); }},
+    {"Resampler Addons>Resampler", [](Call& c) { return sample_at_points(c); }},
     {"CombinedNonMaxSuppression",
      [](Call& c) {
        return c.builder.add_all(

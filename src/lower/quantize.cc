@@ -2,6 +2,7 @@
 // rounds differently, and moves values that lie between two steps to the other one.
 #include "base/text.h"
 #include "lower/axes.h"
+#include "lower/eight_bit.h"
 #include "lower/families.h"
 #include "ops/assertion.h"
 #include "ops/elementwise.h"
@@ -22,11 +23,6 @@ struct Interval {
   Val width() const { return high - low; }
   Val clamped(Val x) const { return clamp(x, low, high); }
 };
-
-Val round_half_away(Val x) {
-  const Val whole = floor(abs(x));
-  return sign(x) * select(less(abs(x) - whole, 0.5), whole, whole + 1);
-}
 
 Val round_as(const std::string& mode, Val x) {
   if (mode == "HALF_TO_EVEN") return round(x);
@@ -207,6 +203,19 @@ constexpr Lowering kLowerings[] = {
     {"QuantizeV2", [](Call& c) { return quantize(c); }},
     {"Dequantize", [](Call& c) { return cast(dequantize(c), c.dtype("dtype", DType::float32)); }},
     {"Bucketize", [](Call& c) { return bucketize(c); }},
+
+    {"QuantizedConv2D", [](Call& c) { return quantized_conv(c); }},
+    {"QuantizedMatMul", [](Call& c) { return quantized_matmul(c); }},
+    {"QuantizedMul", [](Call& c) { return quantized_mul(c); }},
+    {"QuantizedAdd", [](Call& c) { return quantized_add(c); }},
+    {"QuantizedBiasAdd", [](Call& c) { return quantized_bias_add(c); }},
+    {"QuantizedRelu QuantizedRelu6", [](Call& c) { return quantized_relu(c); }},
+    {"QuantizedMaxPool QuantizedAvgPool", [](Call& c) { return quantized_pool(c); }},
+    {"QuantizedConcat", [](Call& c) { return quantized_concat(c); }},
+    {"QuantizedReshape", [](Call& c) { return Vals{reshape(c[0], c[1]), c[2], c[3]}; }},
+    {"RequantizationRange", [](Call& c) { return used_bounds(c); }},
+    {"Requantize", [](Call& c) { return requantize(c, {c[3], c[4]}); }},
+    {"QuantizeDownAndShrinkRange", [](Call& c) { return requantize(c, used_bounds(c)); }},
 };
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "ops/reduce.h"
 #include "ops/shape.h"
 #include "ops/slice.h"
+#include "ops/variable.h"
 
 namespace thaw::core {
 namespace {
@@ -23,6 +24,23 @@ Val take_from_stream(Call& c, Val blocks) {
       {{"stream", std::string(c.name)}, {"seed", c.integer("seed", 0)}, {"seed2", c.integer("seed2", 0)}});
 }
 
+void require_philox(const Call& c, size_t input) {
+  const int64_t algorithm = c.known(input, "algorithm").to_int();
+  if (algorithm != kPhilox && algorithm != kAnyAlgorithm)
+    refuse("its algorithm is {}, not Philox", algorithm);
+}
+
+// The variable of a tf.random.Generator holds the two halves of the counter, and then the key.
+Val read_and_skip(Call& c) {
+  require_philox(c, 1);
+  const Val state = ensure_shape(read_variable(c[0], DType::int64), {3});
+  const Vals words = unstack(bitcast(state, DType::uint64), 0, 3);
+  const Val low = words[0] + cast(c[2], DType::uint64) * kBlocksPerSample;
+  const Val high = words[1] + cast(less(low, words[0]), DType::uint64);
+  write_variable(c[0], bitcast(stack({low, high, words[2]}), DType::int64));
+  return state;
+}
+
 // The generator for an op whose first input is a shape, and the number of the inputs that it accounts for.
 std::pair<Val, size_t> generator_for(Call& c) {
   if (!c.op.starts_with("Stateless")) {
@@ -31,9 +49,7 @@ std::pair<Val, size_t> generator_for(Call& c) {
         1};
   }
   if (!c.op.ends_with("V2")) return {build(op::random_seed, {c[1]}), 2};
-  const int64_t algorithm = c.known(3, "algorithm").to_int();
-  if (algorithm != kPhilox && algorithm != kAnyAlgorithm)
-    refuse("its algorithm is {}, not Philox", algorithm);
+  require_philox(c, 3);
   return {concat({c[1], slice_axis(c[2], 0, 0, 2)}, 0), 4};
 }
 
@@ -89,6 +105,7 @@ constexpr Lowering kLowerings[] = {
     {"StatelessRandomGetKeyCounter StatelessRandomGetKeyCounterAlg",
      [](Call& c) { return key_and_counter(c); }},
     {"StatelessRandomGetAlg", [](Call& c) { return c.builder.number(kPhilox, DType::int32); }},
+    {"RngReadAndSkip", [](Call& c) { return read_and_skip(c); }},
     {"RandomShuffle", [](Call& c) { return shuffle(c); }},
     {"Multinomial", [](Call& c) { return multinomial(c); }},
     {"StatelessMultinomial", [](Call& c) { return classes(c, build(op::random_seed, {c[2]})); }},

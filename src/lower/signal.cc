@@ -12,7 +12,8 @@ Attrs fft_attrs(std::string_view name) {
 }
 
 constexpr Lowering kLowerings[] = {
-    {"FFT FFT2D FFT3D IFFT IFFT2D IFFT3D", [](Call& c) { return build(op::fft, {c[0]}, fft_attrs(c.op)); }},
+    {"FFT FFT2D FFT3D IFFT IFFT2D IFFT3D BatchFFT BatchFFT2D BatchFFT3D BatchIFFT BatchIFFT2D BatchIFFT3D",
+     [](Call& c) { return build(op::fft, {c[0]}, fft_attrs(c.op)); }},
     {"RFFT RFFT2D RFFT3D IRFFT IRFFT2D IRFFT3D",
      [](Call& c) { return build(op::real_fft, {c[0], c[1]}, fft_attrs(c.op)); }},
     {"AudioSpectrogram",

@@ -5,9 +5,12 @@
 #include "lower/loops.h"
 #include "ops/assertion.h"
 #include "ops/elementwise.h"
+#include "ops/gather.h"
 #include "ops/join.h"
 #include "ops/layout.h"
+#include "ops/positions.h"
 #include "ops/ragged.h"
+#include "ops/range.h"
 #include "ops/reduce.h"
 #include "ops/scatter.h"
 #include "ops/segment.h"
@@ -80,9 +83,94 @@ Val reduce_to_dense(Call& c, Combine function) {
   return c.flag("keep_dims", false) ? dense : reshape(dense, partition(shape, keeps, 2)[1]);
 }
 
+// Both tensors' values at the indices that either has, in row-major order; and whether both have the index.
+struct Aligned {
+  Val indices;
+  Val a;
+  Val b;
+  Val is_shared;
+};
+
+Aligned align(Call& c) {
+  assert_same_dims(c[2], c[5], "the sparse tensors differ in shape");
+  const Val all = concat({c[0], c[3]}, 0);
+  const Val from_a = concat({c[1], zeros_like(c[4])}, 0);
+  const Val from_b = concat({zeros_like(c[1]), c[4]}, 0);
+  const Vals sorted = c.builder.add_all(op::sparse_reorder, {all, range(dim(all, 0)), c[2]});
+  const Vals distinct = unique(sorted[0]);
+  const auto spread = [&](Val values) {
+    return segment_reduce(SegmentFunction::sum, gather(values, sorted[1]), distinct[1]);
+  };
+  return {distinct[0], spread(from_a), spread(from_b), greater(distinct[2], 1)};
+}
+
+// A sum of two values is left out if it is below the threshold.
+Vals add_sparse(Call& c) {
+  const Aligned both = align(c);
+  const Val sum = both.a + both.b;
+  const Val is_kept = logical_or(logical_not(both.is_shared), greater_equal(abs(sum), c[6]));
+  const Val kept = squeeze(nonzero(is_kept), {1});
+  return {gather(both.indices, kept), gather(sum, kept), c[2]};
+}
+
+Vals combine_sparse(Call& c, Binary function) {
+  const Aligned both = align(c);
+  return {both.indices, binary(function, both.a, both.b)};
+}
+
+Val sparse_softmax(Call& c) {
+  const Vals sorted = all_inputs(c, op::sparse_reorder);
+  const Val row = unique(slice_axis(sorted[0], 1, 0, -1))[1];
+  const auto per_row = [&](SegmentFunction function, Val x) {
+    return gather(segment_reduce(function, x, row), row);
+  };
+  const Val powers = exp(sorted[1] - per_row(SegmentFunction::max, sorted[1]));
+  return powers / per_row(SegmentFunction::sum, powers);
+}
+
+// The first parts are one longer, where the length does not divide.
+Vals split_sparse(Call& c) {
+  const int64_t count = checked_part_count({{"count", c.attrs.integer("num_split")}});
+  const Val axis = select(less(c[0], 0), c[0] + dim(c[3], 0, DType::int64), c[0]);
+  const Val length = gather(c[3], axis);
+  assert_that(greater_equal(length, count), "there are more parts than the dimension is long", {length});
+  const auto start = [&](int64_t i) { return length / count * i + minimum(floor_mod(length, count), i); };
+  Vals outputs(3 * count);
+  for (int64_t i = 0; i < count; ++i) {
+    const Val first = scatter_rows(Combine::replace, zeros_like(c[3]), axis, start(i));
+    const Val size = scatter_rows(Combine::replace, c[3], axis, start(i + 1) - start(i));
+    const Vals part = c.builder.add_all(op::sparse_slice, {c[1], c[2], c[3], first, size});
+    for (int j = 0; j < 3; ++j) outputs[j * count + i] = part[j];
+  }
+  return outputs;
+}
+
+// Of the indices or the shape of a sparse matrix, that of the row; of a vector, nothing.
+Val row_part(Val x) { return slice_axis(slice_axis(x, -1, 0, -1), -1, 0, 1); }
+
+// Like count_by_row, but the result is sparse too.
+Vals count_to_sparse(Call& c, const Vals& sparse, Val weights) {
+  const Val values = cast(sparse[1], DType::int64);
+  assert_that(reduce(Reduction::all, greater_equal(values, 0), Ints{0}), "a value is negative");
+  assert_that(logical_or(equal(size_of(weights), 0), equal(size_of(weights), size_of(values))),
+              "there must be no weights, or one for each value");
+  const int64_t limit = c.integer("maxlength", -1);
+  const Val seen = maximum(reduce(Reduction::max, values, Ints{0}), 0) + 1;
+  const Val width =
+      limit < 0 ? maximum(seen, c.integer("minlength", -1)) : c.builder.constant(Tensor::scalar(limit));
+  const Val shape = concat({row_part(sparse[2]), expand_dims(width, 0)}, 0);
+  const Val kept = squeeze(nonzero(less(values, width)), {1});
+  const Val bins = gather(concat({row_part(sparse[0]), expand_dims(values, 1)}, 1), kept);
+  const Vals sorted = c.builder.add_all(op::sparse_reorder, {bins, kept, shape});
+  const Vals distinct = unique(sorted[0]);
+  const Val weights_or_ones =
+      concat({reshape(weights, {-1}), cast(full_like(values, 1), weights.dtype())}, 0);
+  const Val counts = segment_reduce(SegmentFunction::sum, gather(weights_or_ones, sorted[1]), distinct[1]);
+  return {distinct[0], c.attrs.flag("binary_output") ? full_like(counts, 1) : counts, shape};
+}
+
 // A bincount for each row of a sparse matrix, or one for a vector.
 Val count_by_row(Call& c, const Vals& sparse, Val size, Val weights) {
-  const auto row_part = [](Val x) { return slice_axis(slice_axis(x, -1, 0, -1), -1, 0, 1); };
   const Val rows = row_part(sparse[2]);
   const Val width = reshape(cast(size, DType::int64), Ints{});
   const Val bins = reduce(Reduction::prod, rows, Ints{0}) * width;
@@ -131,6 +219,17 @@ constexpr Lowering kLowerings[] = {
     {"SparseReduceSum", [](Call& c) { return reduce_to_dense(c, Combine::add); }},
     {"SparseReduceMax", [](Call& c) { return reduce_to_dense(c, Combine::max); }},
     {"SparseBincount", [](Call& c) { return count_by_row(c, c.range(0, 3), c[3], c[4]); }},
+    {"SparseCountSparseOutput", [](Call& c) { return count_to_sparse(c, c.range(0, 3), c[3]); }},
+    {"DenseCountSparseOutput",
+     [](Call& c) {
+       return count_to_sparse(
+           c, {nonzero(full_like(c[0], 1)), reshape(c[0], {-1}), shape_of(c[0], DType::int64)}, c[1]);
+     }},
+    {"SparseAdd", [](Call& c) { return add_sparse(c); }},
+    {"SparseSparseMaximum", [](Call& c) { return combine_sparse(c, Binary::maximum); }},
+    {"SparseSparseMinimum", [](Call& c) { return combine_sparse(c, Binary::minimum); }},
+    {"SparseSoftmax", [](Call& c) { return sparse_softmax(c); }},
+    {"SparseSplit", [](Call& c) { return split_sparse(c); }},
     {"SparseDenseCwiseAdd", [](Call& c) { return c[1] + dense_at_indices(c); }},
     {"SparseDenseCwiseMul", [](Call& c) { return c[1] * dense_at_indices(c); }},
     {"SparseDenseCwiseDiv", [](Call& c) { return c[1] / dense_at_indices(c); }},
@@ -144,6 +243,8 @@ constexpr Lowering kLowerings[] = {
        return count_by_row(c, c.builder.add_all(op::ragged_to_sparse, {c[0], reshape(c[1], {-1})}), c[2],
                            c[3]);
      }},
+    {"RaggedCountSparseOutput",
+     [](Call& c) { return count_to_sparse(c, c.builder.add_all(op::ragged_to_sparse, {c[0], c[1]}), c[2]); }},
     {"RaggedFillEmptyRows", [](Call& c) { return fill_ragged_rows(c); }},
     {"RaggedGather",
      [](Call& c) {

@@ -213,7 +213,8 @@ constexpr Lowering kLowerings[] = {
        require(method == "farmhash64", "{} is not a method of fingerprinting", quote(method));
        return build(op::fingerprint, {c[0]});
      }},
-    {"SparseCross", [](Call& c) { return cross(c, sparse_then_dense(c), joined_or_seeded(c)); }},
+    {"SparseCross SparseFeatureCrossV2",
+     [](Call& c) { return cross(c, sparse_then_dense(c), joined_or_seeded(c)); }},
     {"SparseCrossV2",
      [](Call& c) {
        const std::string& separator = c.known(c.count() - 1, "separator").item<std::string>();

@@ -20,7 +20,7 @@ Val table(Call& c, std::string kind) {
 }
 
 constexpr Lowering kLowerings[] = {
-    {"HashTable HashTableV2", [](Call& c) { return table(c, "fixed"); }},
+    {"HashTable HashTableV2 AnonymousHashTable", [](Call& c) { return table(c, "fixed"); }},
     {"MutableHashTable MutableHashTableV2 MutableHashTableOfTensors MutableHashTableOfTensorsV2",
      [](Call& c) { return table(c, "mutable"); }},
     {"MutableDenseHashTable MutableDenseHashTableV2", [](Call& c) { return table(c, "dense"); }},

@@ -98,8 +98,10 @@ constexpr Row kRows[] = {
     {"SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits", "loss backprop"},
     {"SparseAdd", "sum_indices sum_values sum_shape"},
     {"SparseConcat SparseCross SparseCrossHashed SparseCrossV2 SparseReduceMaxSparse SparseReduceSumSparse "
-     "SparseSlice",
+     "SparseFeatureCrossV2 SparseSlice",
      "output_indices output_values output_shape"},
+    {"DenseCountSparseOutput RaggedCountSparseOutput SparseCountSparseOutput",
+     "output_indices output_values output_dense_shape"},
     {"SparseFillEmptyRows", "output_indices output_values empty_row_indicator reverse_index_map"},
     {"SparseReorder SparseSparseMaximum SparseSparseMinimum", "output_indices output_values"},
     {"SparseReshape", "output_indices output_shape"},

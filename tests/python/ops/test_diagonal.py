@@ -61,4 +61,11 @@ CASES = [
     Case("MatrixBandPart", floats(2, 3), 3, 0).fails("no 3 diagonals"),
 ]
 
-test_op = table(CASES)
+OLD_NAMES = [
+    Case("BatchMatrixDiag", floats(2, 3)),
+    Case("BatchMatrixDiagPart", floats(2, 3, 3)),
+    Case("BatchMatrixSetDiag", floats(2, 3, 3), floats(2, 3)),
+    Case("BatchMatrixBandPart", floats(2, 3, 3), np.int64(0), np.int64(1)),
+]
+
+test_op = table(CASES + OLD_NAMES)

@@ -138,4 +138,19 @@ CASES = [
     Case("DrawBoundingBoxesV2", IMAGES, boxes(2, 5), const(floats(2, 4))),
 ]
 
-test_op = table(CASES)
+POINTS = np.float32(
+    [
+        [[0, 0], [1.5, 0.25], [-0.5, 1], [2.75, 1.5], [9, 0]],
+        [[2, 1], [0.5, 0.5], [-1, 0], [1, -0.75], [np.nan, 0]],
+    ]
+)
+# What TensorFlow 1.15's tf.contrib.resampler finds there, in images that count from 1 to 12.
+SAMPLES = np.float32([[1.0, 3.25, 2.0, 0.75, 0.0], [12.0, 9.0, 0.0, 2.0, 0.0]])
+RESAMPLED = [
+    Case("Atan2", np.arange(1, 13, dtype=np.float32).reshape(2, 2, 3, 1), POINTS)
+    .renamed(op)
+    .like(lambda *_: SAMPLES[..., None])
+    for op in ["Resampler", "Addons>Resampler"]
+]
+
+test_op = table(CASES + RESAMPLED)

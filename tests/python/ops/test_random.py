@@ -8,7 +8,19 @@ KEY_AND_COUNTER = (np.uint64([2**63 + 5]), np.uint64([2**64 - 2, 9]), 1)
 FLOATS = [tf.float32, tf.float64, tf.float16, tf.bfloat16]
 LOGITS = np.float32([[0, 1, 2, -np.inf], [5, np.nan, 5, 4], [-90, -91, -92, -90]])
 
+
+def from_generator(state):
+    variable = tf.raw_ops.VarHandleOp(dtype=tf.int64, shape=[3], shared_name="state")
+    last, states = tf.raw_ops.AssignVariableOp(resource=variable, value=state), []
+    for count in [5, 1, 0]:
+        with tf.control_dependencies([last]):
+            last = tf.raw_ops.RngReadAndSkip(resource=variable, alg=1, delta=np.uint64(count))
+        states.append(last)
+    return states
+
+
 STATEFUL = [
+    *(Case(from_generator, np.int64([low, 7, -3])) for low in [11, -300]),
     *(
         Case(op, [3, 7], dtype=t, **SEEDS)
         for op in ["RandomUniform", "RandomStandardNormal", "TruncatedNormal"]

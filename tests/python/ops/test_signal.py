@@ -50,4 +50,11 @@ CASES = [
     Case(features, floats(2000, 1)),
 ]
 
-test_op = table(CASES)
+OLD_NAMES = [
+    Case(op, floats(2, 4, 3, 5, dtype=np.complex64))
+    .renamed(f"Batch{op}")
+    .like(lambda x, op=op: getattr(tf.raw_ops, op)(input=x))
+    for op in ["FFT", "FFT2D", "FFT3D", "IFFT", "IFFT2D", "IFFT3D"]
+]
+
+test_op = table(CASES + OLD_NAMES)

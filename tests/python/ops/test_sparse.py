@@ -189,4 +189,32 @@ RAGGED = [
     Case(map_rows, INNER, floats(7)),
 ]
 
-test_op = table([*SPARSE, *SETS, *RAGGED])
+SAME = sparse(4, 9)
+COUNTING = [
+    {"binary_output": False},
+    {"binary_output": True, "minlength": 12},
+    {"binary_output": False, "maxlength": 4},
+]
+SMALL = {"values": ints, "low": 0, "high": 6}
+
+COMBINED = [
+    *(Case("SparseAdd", *sparse(6, 9), *sparse(6, 9), np.float32(least)) for least in [0, 1.5]),
+    Case("SparseAdd", *SAME, SAME[0], -SAME[1], SAME[2], np.float32(0.1)),
+    Case("SparseAdd", *NOTHING, *NOTHING, ZERO),
+    Case("SparseAdd", *sparse(6, 9), *sparse(6, 8), ZERO).fails("differ in shape"),
+    Case("SparseSparseMaximum", *sparse(3, 4, 5), *sparse(3, 4, 5)),
+    Case("SparseSparseMinimum", *sparse(30, values=ints), *sparse(30, values=ints)),
+    Case("SparseSoftmax", *sparse(3, 2, 9, shuffled=True)),
+    *(Case("SparseSplit", np.int64(axis), *sparse(5, 8), num_split=3) for axis in [0, -1]),
+    Case("SparseSplit", np.int64(0), *sparse(2, 8), num_split=3).fails("more parts"),
+    *(Case("DenseCountSparseOutput", ints(3, 7, low=0), floats(0), **attrs) for attrs in COUNTING),
+    Case("DenseCountSparseOutput", ints(20, low=0), floats(20), binary_output=False),
+    Case("DenseCountSparseOutput", np.int32([-1]), floats(0), binary_output=False).fails("negative"),
+    *(Case("SparseCountSparseOutput", *sparse(4, 20, **SMALL), ints(0), **attrs) for attrs in COUNTING),
+    *(
+        Case("RaggedCountSparseOutput", longs(0, 5, 5, 9), ints(9, low=0), floats(9), **attrs)
+        for attrs in COUNTING
+    ),
+]
+
+test_op = table([*SPARSE, *COMBINED, *SETS, *RAGGED])

@@ -194,6 +194,10 @@ def ragged_cross(words, lengths, numbers, hashed):
 
 
 HASHES = [
+    # tf.contrib's name for the op that became SparseCross.
+    cross(DENSE, True, 100)
+    .renamed("SparseFeatureCrossV2")
+    .like(lambda *inputs: cross(DENSE, True, 100)._apply(inputs)),
     *(Case(op, BYTES, num_buckets=2**63 - 1) for op in ("StringToHashBucket", "StringToHashBucketFast")),
     Case("StringToHashBucketFast", WORDS, num_buckets=7),
     Case("StringToHashBucketStrong", BYTES, num_buckets=2**62, key=[123, -456]),

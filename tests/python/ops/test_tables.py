@@ -28,6 +28,14 @@ def in_order(version, make, *steps):
     return results
 
 
+def anonymous(queries):
+    handle = tf.raw_ops.AnonymousHashTable(key_dtype=tf.string, value_dtype=tf.int64)
+    with tf.control_dependencies(
+        [tf.raw_ops.LookupTableImportV2(table_handle=handle, keys=KEYS, values=NUMBERS)]
+    ):
+        return tf.raw_ops.LookupTableFindV2(table_handle=handle, keys=queries, default_value=np.int64(-1))
+
+
 def types_of(keys, values):
     return {"key_dtype": keys.dtype, "value_dtype": values.dtype}
 
@@ -109,6 +117,7 @@ def buckets(keys, values, queries):
 
 test_op = table(
     [
+        Case(anonymous, QUERIES),
         *(
             Case(fixed, KEYS, NUMBERS, QUERIES, np.int64(-1), version=version, fill=fill)
             for version in ("", "V2")
