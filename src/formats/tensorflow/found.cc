@@ -12,14 +12,15 @@ using NodeSet = std::vector<bool>;
 using Predicate = FunctionRef<bool(int node)>;
 
 constexpr std::string_view kShapeOps = "Shape ShapeN Size Rank ZerosLike OnesLike";
+constexpr std::string_view kVariableOps = "Variable VariableV2 VarHandleOp";
 constexpr std::string_view kSaverOps = "Save SaveSlices SaveV2 Restore RestoreSlice RestoreV2";
 constexpr std::string_view kLossOps =
     "SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits CTCLoss CTCLossV2 L2Loss";
 // What losses and assertions do to a prediction before they use it.
 constexpr std::string_view kScoringOps =
-    "StopGradient Reshape Log Log1p Exp Neg Abs Square SquaredDifference Sub Minimum Maximum ClipByValue "
-    "Select SelectV2 "
-    "Mean Sum Switch All Any IsFinite IsNan Less LessEqual Greater GreaterEqual Equal NotEqual";
+    "StopGradient Reshape ExpandDims Log Log1p Exp Neg Abs Square SquaredDifference Pow Sub Minimum Maximum "
+    "ClipByValue Select SelectV2 Mean Sum Switch All Any IsFinite IsNan Less LessEqual Greater GreaterEqual "
+    "Equal NotEqual";
 
 // The edges of a graph in both directions.
 class Edges {
@@ -105,8 +106,12 @@ class OutputFinder : Edges {
         downstream(select([&](int node) { return is_gradient_op(node) || is_gradient_seed(node); }));
     is_weighted_ = downstream(select([&](int node) { return has_weights(node); }));
     is_loss_ = downstream(loss_roots());
-    // Gradients leave much that depends only on the shapes of the inputs.
-    if (is_training_) is_fed_ = dependents(inputs, kShapeOps);
+    if (is_training_) {
+      // Gradients leave much that depends only on the shapes of the inputs.
+      is_fed_ = dependents(inputs, kShapeOps);
+    } else {
+      drop_size_arithmetic(inputs);
+    }
   }
 
   std::vector<Port> find() const {
@@ -127,11 +132,29 @@ class OutputFinder : Edges {
   }
 
  private:
+  // A graph that was never frozen still has the sizes that its layers worked out and did not use, such as an
+  // RNN's least sequence length. A size that the author wants ends in an Identity.
+  void drop_size_arithmetic(std::span<const Port> inputs) {
+    std::vector<Port> origins;
+    for (const int node : select([&](int other) { return is_one_of(op(other), kVariableOps); }))
+      origins.push_back({node, 0});
+    if (origins.empty()) return;
+    origins.insert(origins.end(), inputs.begin(), inputs.end());
+    const NodeSet depends_on_values = dependents(origins, kShapeOps);
+    for (int node = 0; node < graph.size(); ++node) {
+      const bool is_length_bound =
+          is_one_of(op(node), "Min Max") && has_type(node, "T", proto::DT_INT32) && !is_weighted_[node];
+      const bool is_size = is_one_of(op(node), kShapeOps) || !depends_on_values[node];
+      if ((is_size || is_length_bound) && op(node) != "Identity") is_fed_[node] = false;
+    }
+  }
+
   bool is_chore(int node) const {
     const std::string_view name = op(node);
     return is_saver_[node] || is_update(name) || is_summary(name) || name.starts_with("QueueEnqueue") ||
            name.starts_with("StackPush") || name.starts_with("InitializeTable") ||
-           name.starts_with("LookupTableI") || is_assertion(node) || is_spare_predicate(node) ||
+           name.starts_with("LookupTableI") || is_assertion(node) || is_conditional_update(node) ||
+           is_spare_predicate(node) ||
            is_one_of(name, "NoOp PrintV2 MakeIterator IteratorToStringHandle ControlTrigger");
   }
 
@@ -144,6 +167,15 @@ class OutputFinder : Edges {
     };
     return op(node) == "Assert" ||
            (op(node) == "Merge" && std::ranges::any_of(graph[node].inputs, guards_assert));
+  }
+
+  // Keras updates a batch norm's statistics in a condition that gives the variable's new value.
+  bool is_conditional_update(int node) const {
+    const auto updates = [&](int other) { return is_update(op(other)); };
+    return op(node) == "Merge" && std::ranges::any_of(sources(node), [&](int branch) {
+             return updates(branch) ||
+                    (op(branch) == "ReadVariableOp" && std::ranges::any_of(graph[branch].controls, updates));
+           });
   }
 
   // tf.cond switches its predicate on itself and copies it, and nothing reads the copy if both branches are
@@ -175,23 +207,44 @@ class OutputFinder : Edges {
                                [&](int reader) { return op(reader) == "Shape"; });
   }
 
+  // Whether the node reads a variable that an optimiser writes.
+  bool is_trained(int node) const {
+    return is_one_of(op(node), "Identity ReadVariableOp") && !graph[node].inputs.empty() &&
+           std::ranges::any_of(readers[graph[node].inputs[0].node], [&](int reader) {
+             return is_optimizer(op(reader)) && graph[reader].inputs[0] == graph[node].inputs[0];
+           });
+  }
+
   bool has_weights(int node) const {
     const auto is_in_op = [&](std::string_view part) { return contains(op(node), part); };
-    return is_fed_[node] && !is_gradient_[node] &&
-           std::ranges::any_of(words("MatMul Conv Gather Einsum LSTM GRU RNN"), is_in_op) &&
+    if (!is_fed_[node] || is_gradient_[node]) return false;
+    if (op(node) == "Mul")
+      return std::ranges::any_of(sources(node), [&](int source) { return is_trained(source); });
+    return std::ranges::any_of(words("MatMul Conv Gather Einsum LSTM GRU RNN"), is_in_op) &&
            std::ranges::any_of(graph[node].inputs, [&](Port input) { return !is_fed_[input.node]; });
+  }
+
+  // A reduction that is at most scaled, and then read by summaries alone.
+  bool is_unread_total(int node) const {
+    if (!is_one_of(op(node), "Mean Sum Min Max")) return false;
+    const auto is_spectator = [&](int reader) { return is_summary(op(reader)) || op(reader) == "Shape"; };
+    const auto scales = [&](int other) {
+      return is_one_of(op(other), "Neg Sqrt Mul Div RealDiv") &&
+             std::ranges::count_if(sources(other), [&](int source) -> bool { return is_fed_[source]; }) == 1;
+    };
+    return std::ranges::all_of(readers[node], [&](int reader) {
+      return is_spectator(reader) || (scales(reader) && std::ranges::all_of(readers[reader], is_spectator));
+    });
   }
 
   // Loss ops, what reads the labels (inputs that reach the gradients past all the weights), and unread
   // totals.
   std::vector<int> loss_roots() const {
-    std::vector<int> roots = select([&](int node) {
-      return is_one_of(op(node), kLossOps) || (is_training_ && is_one_of(op(node), "Mean Sum Min Max") &&
-                                               std::ranges::all_of(readers[node], [&](int reader) {
-                                                 return is_summary(op(reader)) || op(reader) == "Shape";
-                                               }));
-    });
+    std::vector<int> roots = select([&](int node) { return is_one_of(op(node), kLossOps); });
     if (!is_training_) return roots;
+    std::ranges::copy(
+        select([&](int node) { return is_unread_total(node) || op(node).ends_with("CandidateSampler"); }),
+        std::back_inserter(roots));
     const NodeSet before_weights = upstream(select([&](int node) { return has_weights(node); }));
     const NodeSet before_gradients = upstream(select([&](int node) -> bool { return is_gradient_[node]; }));
     if (std::ranges::count(before_weights, true) == 0) return roots;
