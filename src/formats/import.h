@@ -17,6 +17,7 @@ struct ImportOptions {
   std::string weights;
   std::string signature;
   Strings tags;
+  bool takes_any_signature = false;  // the first stands in where there is no default, as a report needs one
 };
 
 // One reason why a model cannot run, with every node that it applies to.

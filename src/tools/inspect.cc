@@ -108,7 +108,9 @@ Inspection inspect(const std::string& path, const EngineOptions& options) {
   check_options(options);
   ThreadPool threads(options.threads);
   const ThreadPool::Scope scope(&threads);
-  Imported imported = import_model(path, options.import);
+  ImportOptions import = options.import;
+  import.takes_any_signature = true;
+  Imported imported = import_model(path, import);
   Entry& entry = imported.module.entries.at(0);
   std::optional<Detector> detector;
   if (imported.report.unsupported.empty()) {

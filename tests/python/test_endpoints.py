@@ -122,6 +122,55 @@ def test_outputs_of_a_training_graph(loss, has_head):
     assert (names(model.inputs), names(model.outputs)) == (["x"], ["y" if has_head else "scores"])
 
 
+def fit_line(x, w):
+    y = tf.add(x * w, 1, "y")
+    return tf.reduce_sum(tf.pow(y - placeholder("t"), 2)) / 6
+
+
+def reconstruct(x, w):
+    return tf.reduce_mean(tf.pow(x - tf.tanh(x @ w, "y"), 2))
+
+
+def sample_classes(x, w):
+    labels = placeholder("t", [None, 1], tf.int64)
+    return tf.reduce_mean(tf.nn.nce_loss(w, tf.zeros(4), labels, tf.matmul(x, w, name="y"), 2, 4))
+
+
+@pytest.mark.parametrize("loss", [fit_line, reconstruct, sample_classes])
+def test_a_loss_is_no_output(loss):
+    weights = floats(4, 4)
+    with new_graph() as graph:
+        w = v1.Variable(weights, name="w", use_resource=False)
+        v1.train.GradientDescentOptimizer(0.1).minimize(loss(placeholder(), w))
+    model = load(freeze(graph.as_graph_def(), w=weights))
+    assert (names(model.inputs), names(model.outputs)) == (["x"], ["y"])
+
+
+@pytest.mark.parametrize("use_resource", [False, True])
+def test_leftovers_of_layers_are_no_outputs(use_resource, tmp_path):
+    with new_graph() as graph, v1.Session() as session:
+        x, lengths = placeholder(), placeholder("lengths", [None], tf.int32)
+        w = v1.Variable(floats(4, 4), use_resource=use_resource)
+        tf.less(tf.shape(x)[0] * 4, 1000)
+        tf.reduce_min(lengths)
+        tf.cond(x[0, 0] > 0, lambda: v1.assign_sub(w, w / 2), lambda: tf.identity(w))
+        tf.matmul(x, w, name="y")
+        tf.identity(tf.shape(x)[0], "count")
+        tf.matmul(tf.ones_like(x), w, name="prior")
+        session.run(w.initializer)
+        v1.train.Saver().save(session, str(tmp_path / "model"))
+    assert names(load(graph, weights=tmp_path).outputs) == ["y", "count", "prior"]
+
+
+def test_a_shape_that_differs_from_the_models_is_reported(tmp_path):
+    with new_graph() as graph:
+        tf.negative(placeholder(shape=[1, None]))
+    path = tmp_path / "model.pb"
+    path.write_bytes(graph.as_graph_def().SerializeToString())
+    notes = [command_json("inspect", path, f"--shape={shape}")["repairs"] for shape in ["1,5", "-1,5", "2,5"]]
+    assert [len(note) for note in notes] == [0, 1, 1]
+
+
 def test_queues_and_iterators_are_inputs():
     with new_graph() as graph:
         batch, _ = v1.data.make_one_shot_iterator(tf.data.Dataset.from_tensors((X, 1))).get_next("batch")

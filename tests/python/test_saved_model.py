@@ -112,6 +112,9 @@ def test_no_default_signature(tmp_path):
     with pytest.raises(thaw.InputError, match="--signature: add, predict"):
         thaw.load(tmp_path)
     assert thaw.load(tmp_path, signature="predict").signatures == ["predict", "add"]
+    report = command_json("inspect", tmp_path)
+    assert report["signatures"] == ["add", "predict"]
+    assert "needs --signature" in report["repairs"][0]
 
 
 def test_methods_stand_in_for_signatures(tmp_path):

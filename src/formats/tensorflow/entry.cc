@@ -16,6 +16,8 @@ constexpr std::string_view kPipelineAsInput = "What queues and iterators would g
 constexpr std::string_view kTrainingSetAside =
     "The outputs were found with the losses, gradients and updates set aside";
 constexpr std::string_view kTrainingSwitch = "Inputs that switch training on are false unless they are given";
+constexpr std::string_view kOtherShape =
+    "--shape changes dimensions that the model fixes, but not the constants that were worked out from them";
 
 // Their attribute T is not the type of their first input.
 constexpr std::string_view kOpsWithOtherFirstInput =
@@ -177,7 +179,12 @@ class EntryImporter {
   void apply_shapes() {
     for (const auto& [name, shape] : options_.shapes) {
       Endpoint& input = name.empty() ? only_input() : input_called(name);
+      const Shape before = input.type.shape;
       override_shape(input.name, input.type, shape);
+      for (int axis = 0; axis < before.rank(); ++axis) {
+        if (before[axis] != kUnknown && before[axis] != input.type.shape[axis])
+          repairs_[kOtherShape].insert(graph_[input.port.node].name);
+      }
       if (input.fallback && !compatible(input.fallback.shape(), shape)) input.fallback = {};
     }
   }

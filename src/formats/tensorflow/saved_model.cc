@@ -106,6 +106,8 @@ Module import_meta(const std::shared_ptr<proto::MetaGraphDef>& meta, StoredGraph
   const std::vector<StoredSignature> all = signatures_of(*meta, stored, report);
   for (const StoredSignature& signature : all) report.signatures.push_back(signature.name);
   const std::vector<StoredSignature> chosen = choose_signatures(all, options);
+  if (options.signature.empty() && all.size() > 1 && !chosen.empty() && chosen[0].name != kDefaultSignature)
+    report.repairs.emplace_back("No signature is the default, so running the model needs --signature.");
   for (const StoredSignature& signature : chosen)
     stored.entries.push_back({signature.name, signature.inputs, signature.outputs});
   if (chosen.empty()) stored.entries.emplace_back();

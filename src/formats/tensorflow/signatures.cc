@@ -109,14 +109,15 @@ std::vector<StoredSignature> choose_signatures(std::vector<StoredSignature> all,
   Strings names;
   for (const StoredSignature& signature : all) names.push_back(signature.name);
   const bool has_default = all.size() == 1 || std::ranges::count(names, kDefaultSignature) > 0;
-  if (options.signature.empty() && !has_default) {
+  const bool takes_first = options.takes_any_signature && !all.empty() && options.outputs.empty();
+  if (options.signature.empty() && !has_default && !takes_first) {
     require(all.empty() || !options.outputs.empty(),
             "it has no signature {}; choose one with --signature: {}", quote(kDefaultSignature),
             printable(join(names)));
     return {};
   }
   std::string_view wanted = options.signature;
-  if (wanted.empty()) wanted = all.size() == 1 ? names[0] : kDefaultSignature;
+  if (wanted.empty()) wanted = all.size() == 1 || !has_default ? names[0] : kDefaultSignature;
   const auto chosen = std::ranges::find(all, wanted, &StoredSignature::name);
   require(!all.empty(), "it has no signatures, so it has no {}; leave out --signature", quote(wanted));
   require(chosen != all.end(), "it has no signature {}; its signatures are {}", quote(wanted),
