@@ -76,7 +76,7 @@ std::optional<std::string> function_name(const Config& setting) {
   if (setting.is_text()) return setting.text();
   if (!setting["config"].is_text()) return std::nullopt;
   const std::string module = setting["module"].text("");
-  const std::string name = setting["config"].text();
+  std::string name = setting["config"].text();
   if (!module.starts_with("keras") && !module.starts_with("tensorflow") && module != "builtins")
     refuse("the code of the activation {} is not in the file; write a SavedModel with model.export(FOLDER)",
            quote(name));
@@ -113,10 +113,10 @@ Val softmax_over(Val x, const Ints& axes) {
 Val softmax_layer(Layer& l) {
   const Ints axes = l.config["axis"] ? l.config["axis"].ints() : Ints{-1};
   Val mask = l.argument(1, "mask") ? cast(l.tensor(l.argument(1, "mask")), DType::boolean) : l.mask();
-  if (l.origin.major == 2 && l.origin.minor <= 4 && !l.argument(1, "mask")) mask = {};  // it took no mask yet
+  if (!l.origin.is_at_least(2, 5) && !l.argument(1, "mask")) mask = {};  // it took no mask yet
   const Val x = mask ? select(mask, l.floats(), -1e9) : l.floats();
   const Val y = axes.size() == 1 ? softmax_along(x, axes[0]) : softmax_over(x, axes);
-  return mask && l.origin.major >= 3 ? select(mask, y, 0) : y;
+  return mask && l.origin.is_at_least(3, 10) ? select(mask, y, 0) : y;
 }
 
 constexpr LayerRule kRules[] = {

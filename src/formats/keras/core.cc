@@ -102,7 +102,7 @@ Vals time_distributed(Layer& l) {
   for (Masked& output : outputs) {
     output.value = with_leading(output.value, leading, 1);
     if (l.origin.major >= 3) {
-      output.mask = {};
+      output.mask = l.origin.is_at_least(3, 16) ? Val{} : l.mask();
     } else if (output.mask) {
       output.mask = with_leading(output.mask, leading, 1);
     } else if (l.mask()) {

@@ -30,6 +30,11 @@ Type declared_type(const Config& config) {
   return {dtype.is_text() ? dtype.dtype() : DType::float32, shape ? shape.shape() : Shape::unranked()};
 }
 
+bool has_state(const Config& value) {
+  return (value["stateful"].is_flag() && value["stateful"].flag()) ||
+         std::ranges::any_of(value.items(), has_state);
+}
+
 struct Input {
   std::string name;
   Value* parameter;
@@ -73,12 +78,15 @@ class EntryImporter {
 
  private:
   Maskeds model_inputs() {
+    const bool is_stateful = has_state(model_);
     Maskeds given;
     for (const Endpoint& input : network_.inputs) {
       const std::string& layer = network_.layers[input.port.layer].name;
       const std::string& name = input.key.empty() ? layer : input.key;
-      const Type type = with_context([&] { return fmt::format("input {}", quote(name)); },
-                                     [&] { return declared_type(input.declaration); });
+      Type type = with_context([&] { return fmt::format("input {}", quote(name)); },
+                               [&] { return declared_type(input.declaration); });
+      // As in Keras, only a stateful model is bound to the size of batch that it declares.
+      if (type.shape.rank() > 0 && !is_stateful) type.shape.set(0, kUnknown);
       given.push_back({feed(name, type)});
       given.back().value.value()->marks.push_back(layer + ":0");
       tensors_[name] = given.back();

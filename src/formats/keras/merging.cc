@@ -31,15 +31,16 @@ Vals aligned_inputs(const Layer& l) {
   return values;
 }
 
-// Keras 2 keeps a step that no input masks. Keras 3 keeps one that any input has.
+// Since Keras 3.4 a merge keeps a step that any input has; before, one that no input masks.
+bool unites_masks(const Layer& l) { return l.origin.is_at_least(3, 4); }
+
 Val merged_mask(const Layer& l) {
   Val merged;
   for (const Masked& input : l.inputs) {
-    if (!input.mask && l.origin.major >= 3) return {};
+    if (!input.mask && unites_masks(l)) return {};
     if (input.mask)
-      merged =
-          merged ? binary(l.origin.major >= 3 ? Binary::logical_or : Binary::logical_and, merged, input.mask)
-                 : input.mask;
+      merged = merged ? binary(unites_masks(l) ? Binary::logical_or : Binary::logical_and, merged, input.mask)
+                      : input.mask;
   }
   return merged;
 }
@@ -53,9 +54,9 @@ Val fold(Layer& l, Binary function) {
 
 Val average(Layer& l) { return cast(fold(l, Binary::add), l.dtype) / l.count(); }
 
-// In Keras 3, a masked step takes no part in a product, a maximum or a minimum.
+// With united masks, a masked step takes no part in a product, a maximum or a minimum.
 Val fold_unmasked(Layer& l, Binary function) {
-  if (l.origin.major < 3) return fold(l, function);
+  if (!unites_masks(l)) return fold(l, function);
   const Vals values = aligned_inputs(l);
   Val y = values[0];
   Val has_y = l.mask() ? expand_dims(l.mask(), -1) : Val{};
@@ -81,7 +82,7 @@ Val concatenate(Layer& l) {
       masks.push_back(broadcast_to(mask, shape_of(input.value)));
     }
     l.output_masks = {
-        reduce(l.origin.major >= 3 ? Reduction::any : Reduction::all, concat(masks, axis), Ints{-1})};
+        reduce(unites_masks(l) ? Reduction::any : Reduction::all, concat(masks, axis), Ints{-1})};
   }
   return concat(values, axis);
 }

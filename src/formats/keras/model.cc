@@ -37,7 +37,7 @@ class ModelLowering {
 
   // A model that takes a list may be given a dictionary with the names of its inputs.
   Config ordered_inputs() const {
-    const Config given = model_.argument(0, "inputs");
+    Config given = model_.argument(0, "inputs");
     std::vector<Config> named;
     for (const Endpoint& input : network_.inputs) {
       const auto found = std::ranges::find(given.keys(), network_.layers[input.port.layer].name);

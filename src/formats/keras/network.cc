@@ -23,10 +23,10 @@ Config listed_layers(const Config& model) {
 
 // The config that says what a Sequential model takes.
 Config input_declaration(const Config& spec) {
-  const Config config = spec["config"];
+  Config config = spec["config"];
   if (config[kInputShape]) return config;
   if (is_model(spec) && listed_layers(spec).size() > 0) {
-    const Config inner = input_declaration(listed_layers(spec).at(0));
+    Config inner = input_declaration(listed_layers(spec).at(0));
     if (inner[kInputShape]) return inner;
   }
   const Config built = config["build_input_shape"];

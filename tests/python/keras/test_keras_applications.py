@@ -25,14 +25,17 @@ SMALLEST_SIDES = {
 
 
 def seed(model, images):
-    """Gives weights under which activations neither vanish nor explode."""
+    """Gives weights under which activations neither vanish nor explode.
+
+    With offsets near zero, a deep network amplifies rounding until Keras differs from its own float64 answer.
+    """
     random = np.random.default_rng(0)
     for weight in model.weights:
         shape = tuple(weight.shape)
         if len(shape) > 1:
             weight.assign(random.standard_normal(shape, np.float32) * (2 / np.prod(shape[:-1])) ** 0.5)
         elif weight.trainable:
-            weight.assign(random.uniform(-0.1, 0.1, shape) + (0 if weight.name in ("bias", "beta") else 0.5))
+            weight.assign(random.uniform(-0.1, 0.1, shape) + (0 if weight.name == "bias" else 0.5))
     norms = [layer for layer in model.layers if isinstance(layer, keras.layers.BatchNormalization)]
     for layer in norms:
         layer.momentum, layer.epsilon = 0.0, 1e-2

@@ -46,6 +46,11 @@ def test_dictionary_keys_name_inputs_and_outputs(ending, tmp_path):
         assert_close(outputs[name], expected)
 
 
+def test_a_declared_batch_size_does_not_bind(tmp_path):
+    model = keras.Sequential([keras.Input(batch_shape=(1, 4)), L.Dense(2)])
+    assert_agrees(model, [X], tmp_path)
+
+
 def test_the_calls_of_a_shared_layer_are_numbered(tmp_path):
     x, shared = keras.Input((4,)), L.Dense(4, name="shared")
     once = shared(x)

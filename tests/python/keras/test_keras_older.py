@@ -54,6 +54,12 @@ def test_locally_connected(implementation, tmp_path):
         assert_close(y[:, row, column], window @ kernel[4 * row + column] + bias[row, column])
 
 
+@pytest.mark.parametrize(("mode", "merge"), [("sum", np.add), ("mul", np.multiply), ("max", np.maximum)])
+def test_keras_1_merges(mode, merge, tmp_path):
+    y = run_layer(tmp_path, "Merge", {"mode": mode}, [IMAGE, IMAGE[::-1]], version="1.2.2")
+    assert_close(y, merge(IMAGE, IMAGE[::-1]))
+
+
 def test_anchors(tmp_path):
     config = {"size": 8, "stride": 4, "ratios": [0.25, 1], "scales": [1, 2]}
     cell = np.array([[-8, -2, 8, 2], [-16, -4, 16, 4], [-4, -4, 4, 4], [-8, -8, 8, 8]], np.float32)
