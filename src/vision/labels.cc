@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <cstring>
 #include <nlohmann/json.hpp>
 #include <optional>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "codecs/label_map.h"
 #include "codecs/text_file.h"
 
 namespace thaw::core {
@@ -181,8 +183,25 @@ Labels from_table(const std::vector<Line>& lines, const TableForm& form) {
   return labels;
 }
 
-Labels from_lines(const std::vector<Line>& lines) {
+bool is_label_map(std::string_view text, const std::vector<Line>& lines) {
+  const auto first =
+      std::ranges::find_if(lines, [](const Line& line) { return !line.text.starts_with('#'); });
+  if (first == lines.end() || !first->text.starts_with("item")) return false;
+  const size_t next =
+      text.find_first_not_of(" \t\r\n:", first->text.data() - text.data() + std::strlen("item"));
+  return next != text.npos && text[next] == '{';
+}
+
+Labels from_label_map(std::string_view text) {
+  Labels labels{.is_numbered = true};
+  for (const auto& [number, name] : parse_label_map(text)) add_name(labels, number, name);
+  return labels;
+}
+
+Labels from_lines(std::string_view text) {
+  const std::vector<Line> lines = split_lines(text);
   if (lines.empty()) return {};
+  if (is_label_map(text, lines)) return from_label_map(text);
   if (const std::optional<TableForm> form = find_table_form(lines)) return from_table(lines, *form);
   Labels labels;
   for (const Line& line : std::span(lines).subspan(is_name_heading(lines[0].text))) {
@@ -218,7 +237,7 @@ Labels parse_labels(std::string_view bytes) {
   require(bytes.size() <= kLargestFile, "it is larger than the {} MB that a label file may be",
           kLargestFile >> 20);
   const std::string_view text = decode_text(bytes);
-  Labels labels = is_json(trimmed(text)) ? from_json(text) : from_lines(split_lines(text));
+  Labels labels = is_json(trimmed(text)) ? from_json(text) : from_lines(text);
   require(!labels.names.empty(), "it holds no names");
   return labels;
 }

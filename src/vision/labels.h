@@ -18,7 +18,7 @@ struct Labels {
 };
 
 // One name a line; a table of names and numbers, in either order; or JSON: a list of names, or an object from
-// numbers to names or from names to numbers.
+// numbers to names or from names to numbers; or the Object Detection API's label map.
 Labels parse_labels(std::string_view bytes);
 
 }  // namespace thaw::core

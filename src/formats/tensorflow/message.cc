@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "codecs/first_error.h"
 
 namespace thaw::core {
 namespace {
@@ -45,13 +46,6 @@ class ReleasingStream final : public google::protobuf::io::ZeroCopyInputStream {
   std::string_view bytes_;
   std::string_view piece_;
   size_t position_ = 0;
-};
-
-struct FirstError final : google::protobuf::io::ErrorCollector {
-  void AddError(int line, int column, const std::string& message) override {
-    if (text.empty()) text = fmt::format("line {}, column {}: {}", line + 1, column + 1, printable(message));
-  }
-  std::string text;
 };
 
 // Text spells out the message inside an Any under TensorFlow's name for it, which ends as ours does.

@@ -26,6 +26,9 @@ TEST(Labels, EveryFormGivesTheSameNames) {
            "index,mid,display_name,note\n0,/m/1,cat,\n1.0,/m/2,\"tench, Tinca tinca\",a\n2,/m/3,green box,b",
            "0:cat\n1:tench, Tinca tinca\n2:green box",
            "0 cat\n1 tench, Tinca tinca\n2 green box",
+           "# map\r\nitem\r\n{ id: 0 name: 'cat' }\r\nitem { name: '/m/2' id: 1 display_name: 'tench, Tinca "
+           "tinca' }"
+           "item { id: 2 name: \"green box\" keypoints { id: 7 } }",
            R"(["cat", "tench, Tinca tinca", "green box"])",
            R"({"2": "green box", "0": "cat", "1": ["n01440764", "tench, Tinca tinca"]})",
            R"({"green box": 2, "cat": 0, "tench, Tinca tinca": 1})",
