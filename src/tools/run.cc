@@ -128,10 +128,12 @@ class Runner {
     if (result.detections) return draw_detections(picture.pixels(), *result.detections);
     if (result.classes) return draw_classes(picture.pixels(), *result.classes);
     const bool is_channels_first = input.preparer() && input.preparer()->is_channels_first();
-    const std::optional<Mask> mask = detector_ ? std::nullopt : find_mask(result.outputs, is_channels_first);
+    const PicturePlacement placement = input.place(picture);
+    const std::optional<Mask> mask =
+        find_mask(result.outputs, {placement.rows.size, placement.columns.size}, is_channels_first);
     if (!mask)
       fail("--draw needs detections, class scores or a mask, and the model's outputs are none of those");
-    return draw_mask(picture.pixels(), *mask, input.place(picture), names_.fitted_to(mask->class_count));
+    return draw_mask(picture.pixels(), *mask, placement, names_.fitted_to(mask->class_count));
   }
 
   const Engine& engine_;

@@ -14,6 +14,15 @@ Tensor as_grid(const Tensor& output, bool is_channels_first) {
   return is_grid && output.size() > 0 ? output.reshaped(shape) : Tensor();
 }
 
+// A list of boxes is a grid too, but a far narrower one than any picture's.
+bool has_proportions_of(const Shape& size, PictureSize input) {
+  const auto slope = [](int64_t height, int64_t width) {
+    return static_cast<double>(height) / static_cast<double>(width);
+  };
+  const double stretch = slope(size[0], size[1]) / slope(input.height, input.width);
+  return stretch > 1.0 / 3 && stretch < 3;
+}
+
 Mask from_one_score(std::span<const float> scores, const Shape& size) {
   const bool are_probabilities = std::ranges::all_of(scores, [](float s) { return s >= 0 && s <= 1; });
   const float boundary = are_probabilities ? 0.5F : 0;
@@ -38,11 +47,12 @@ Mask from_scores(std::span<const float> scores, const Shape& size, bool is_chann
 
 }  // namespace
 
-std::optional<Mask> find_mask(const NamedArrays& outputs, bool is_channels_first) {
+std::optional<Mask> find_mask(const NamedArrays& outputs, PictureSize input, bool is_channels_first) {
   for (const NamedArray& output : outputs) {
     const Tensor grid = as_grid(output.tensor, is_channels_first);
     if (!grid) continue;
     const Shape size = is_channels_first ? grid.shape().slice(1) : grid.shape().slice(0, 2);
+    if (!has_proportions_of(size, input)) continue;
     const bool has_one_channel = grid.size() == size.size();
     if (is_float(grid.dtype())) {
       const Tensor floats = convert(grid, DType::float32);

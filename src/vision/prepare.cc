@@ -37,7 +37,7 @@ std::string_view resize_or_default(std::string_view resize, const Detector* dete
 
 std::string origin_of(const PictureOptions& options, const Detector* detector, DType dtype) {
   if (suggests_recipe(detector, dtype) && options.recipe.preprocess.empty()) {
-    return fmt::format("{}a guess: keras-retinanet's for a {}", options.empty() ? "" : "in part ",
+    return fmt::format("{}a guess, as the model is a {}", options.empty() ? "" : "in part ",
                        detector->description);
   }
   return options.recipe.sets_range() ? "as given" : fmt::format("as the input is {}", dtype);

@@ -42,7 +42,8 @@ std::optional<Level> find_level(Value* rows) {
     if (!level.map && value->type.shape.rank() == 4) level.map = value;
     if (node.is(op::conv)) {
       level.filter = node.input(1);
-      return level.map ? std::optional(level) : std::nullopt;
+      // A head that ends in a separable convolution is an EfficientDet's, whose boxes are coded otherwise.
+      return level.map && level.filter->type.shape[0] > 1 ? std::optional(level) : std::nullopt;
     }
     const bool is_sigmoid = is_unary(&node, Unary::sigmoid);
     level.has_sigmoid |= is_sigmoid;
