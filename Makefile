@@ -1,7 +1,7 @@
 # Each target first installs what it lacks, from the lists in requirements/.
 #
 #   make          build/thaw, and the Python package in build/python
-#   make demo     classifies a picture and prints the latency
+#   make demo     draws a RetinaNet's boxes into build/demo.png, and prints the latency
 #   make test     every test, and the linters
 #   make quick    the C++ and Python tests alone
 #   make slow     compares every family of keras.applications with Keras; takes minutes
@@ -31,8 +31,9 @@ with-tests:
 	$(call build,ON)
 
 demo: all
-	build/thaw run demo/shapes.pb demo/star.png --preprocess tf --labels demo/labels.txt
-	build/thaw bench demo/shapes.pb --shape 1,64,64,3
+	build/thaw run demo/retinanet.h5 demo/shapes.png --labels demo/classes.csv --draw build/demo.png
+	build/thaw bench demo/retinanet.h5 demo/shapes.png
+	@echo "The boxes are drawn in build/demo.png"
 
 test: quick lint
 	@scripts/test-corpus

@@ -32,12 +32,8 @@ HERE = Path(__file__).parent
 SHAPES = {"circle": [1.0] * 48, "square": [1.0] * 4, "triangle": [1.0] * 3, "star": [1.0, 0.45] * 5}
 ANCHORS = anchors.AnchorParameters.default.num_anchors()
 WIDTH = 24  # channels of the pyramid and the heads; the paper has 256
-# The network is convolutional throughout, so it can learn from small pictures. The demo's picture
-# has shapes of the same size, and is 1333 wide so that the recipe does not scale it.
-TRAINING_SIZE = (160, 160)
+# The recipe does not scale a picture this wide, so its shapes have the size of those in training.
 DEMO_SIZE = (1333, 400)
-BATCH = 4
-STEPS = 2600
 
 
 def color(rng: random.Random, darkest: float, brightest: float) -> tuple[int, ...]:
@@ -65,7 +61,8 @@ def scene(
     for _ in range(tries):
         label = rng.randrange(len(SHAPES))
         corners = outline(rng, list(SHAPES)[label])
-        corners += [rng.uniform(gap, room - gap) for room in size - corners.max(axis=0)]
+        margin = min(gap, 36)
+        corners += [rng.uniform(margin, room - margin) for room in size - corners.max(axis=0)]
         box = np.concatenate([corners.min(axis=0), corners.max(axis=0)])
         if any((box[:2] < b[2:] + gap).all() and (b[:2] < box[2:] + gap).all() for b in boxes):
             continue
@@ -75,10 +72,11 @@ def scene(
     return picture.reduce(2), {"bboxes": np.array(boxes), "labels": np.array(labels)}
 
 
-def batches(rng: random.Random) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
-    grid = anchors.anchors_for_shape((*TRAINING_SIZE, 3))
+def batches(size: tuple[int, int], count: int, tries: int) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+    rng = random.Random(0)
+    grid = anchors.anchors_for_shape((size[1], size[0], 3))
     while True:
-        scenes = [scene(rng, TRAINING_SIZE, color(rng, 0.08, 0.3), 6, gap=2) for _ in range(BATCH)]
+        scenes = [scene(rng, size, color(rng, 0.08, 0.3), tries, gap=2) for _ in range(count)]
         pictures = [preprocess_image(np.array(picture)[..., ::-1]) for picture, _ in scenes]
         notes = [annotations for _, annotations in scenes]
         targets = anchors.anchor_targets_bbox(grid, pictures, notes, len(SHAPES))
@@ -118,20 +116,22 @@ def detector() -> Any:
     )
 
 
-def train(model: Any) -> None:
+def fit(model: Any, data: Iterator[Any], epochs: int) -> None:
     def rate(epoch: int) -> float:
         return 0.002 * (1 + math.cos(math.pi * epoch / epochs))
 
-    epochs = STEPS // 100
     model.compile(keras.optimizers.Adam(), [losses.smooth_l1(), losses.focal()])
-    model.fit_generator(
-        batches(random.Random(0)),
-        steps_per_epoch=100,
-        epochs=epochs,
-        callbacks=[keras.callbacks.LearningRateScheduler(rate)],
-        verbose=2,
-        workers=0,
-    )
+    schedule = keras.callbacks.LearningRateScheduler(rate)
+    model.fit_generator(data, steps_per_epoch=100, epochs=epochs, callbacks=[schedule], verbose=2, workers=0)
+
+
+def train_coarse_levels(model: Any) -> None:
+    """Small pictures give P6 and P7 nothing but edge cells, so these two learn last, on large ones."""
+    for layer in model.layers:
+        layer.trainable = layer.name in ("P6", "P7")
+    fit(model, batches((640, 640), count=1, tries=30), epochs=1)
+    for layer in model.layers:
+        layer.trainable = True
 
 
 def main() -> None:
@@ -140,10 +140,11 @@ def main() -> None:
     one_thread = tf.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=1)
     keras.backend.set_session(tf.Session(config=one_thread))
     model = detector()
-    train(model)
+    fit(model, batches((160, 160), count=4, tries=6), epochs=26)
+    train_coarse_levels(model)
     model.save(str(HERE / "retinanet.h5"), include_optimizer=False)
     (HERE / "classes.csv").write_text("".join(f"{name},{i}\n" for i, name in enumerate(SHAPES)))
-    picture, _ = scene(random.Random(1), DEMO_SIZE, (28, 34, 52), 400, gap=48)
+    picture, _ = scene(random.Random(183), DEMO_SIZE, (28, 34, 52), 100, gap=72)
     picture.save(HERE / "shapes.png", optimize=True)
 
 
