@@ -106,7 +106,8 @@ class MultiHead {
     for (const int64_t axis : given.ints()) {
       // Keras 2 counts a negative axis on the projections, which have one more.
       axes_.push_back(axis >= 0 ? axis : axis + rank_ + (l_.origin.major < 3 ? 1 : 0));
-      require(axes_.back() >= 0 && axes_.back() < rank_ - 1, "it cannot attend along the axis {}", axis);
+      require(axes_.back() >= 0 && axes_.back() < rank_ - 1 && std::ranges::count(axes_, axes_.back()) == 1,
+              "it cannot attend along the axis {}", axis);
     }
     require(!axes_.empty(), "it has no axis to attend along");
   }

@@ -194,7 +194,9 @@ class FunctionalReader {
 
 }  // namespace
 
-bool is_model(const Config& spec) { return is_one_of(class_of(spec), "Sequential Functional Model"); }
+bool is_model(const Config& spec) {
+  return is_one_of(class_of(spec), "Sequential Pipeline Functional Model");
+}
 
 bool is_operation(const Config& spec, const Origin& origin) {
   if (origin.major < 3) return false;
@@ -222,7 +224,8 @@ std::vector<Config> layers_of(const Config& model) {
 }
 
 Network Network::of(const Config& model, const Origin& origin) {
-  return class_of(model) == "Sequential" ? read_sequential(model) : FunctionalReader(model, origin).network;
+  return is_one_of(class_of(model), "Sequential Pipeline") ? read_sequential(model)
+                                                           : FunctionalReader(model, origin).network;
 }
 
 }  // namespace thaw::core::keras

@@ -112,8 +112,7 @@ Val auto_contrast(Layer& l) {
   const Ints axes = l.is_channels_first() ? Ints{-2, -1} : Ints{-3, -2};
   const Val least = reduce(Reduction::min, x, axes, true);
   const Val spread = reduce(Reduction::max, x, axes, true) - least;
-  const Val y = select(equal(spread, 0), x, clamp((x - least) / spread, 0, 1) * (high - low) + low);
-  return is_integer(l[0].dtype()) ? saturating_cast(round(y), l[0].dtype()) : y;
+  return select(equal(spread, 0), x, clamp((x - least) / spread, 0, 1) * (high - low) + low);
 }
 
 Val normalization(Layer& l) {
@@ -153,15 +152,13 @@ constexpr LayerRule kRules[] = {
     {"CenterCrop", [](Layer& l) { return center_crop(l); }},
     {"AutoContrast", [](Layer& l) { return auto_contrast(l); }},
     {"RandomCrop", [](Layer& l) { return random_crop(l); }},
-    {"RandomFlip RandomRotation RandomTranslation RandomZoom RandomShear "
-     "RandomGaussianBlur RandomSharpness RandomElasticTransform RandomPerspective Solarization",
+    {"AugMix CutMix RandAugment RandomElasticTransform RandomErasing RandomFlip RandomGaussianBlur "
+     "RandomPerspective RandomRotation RandomSharpness RandomShear RandomTranslation RandomZoom Solarization",
      [](Layer& l) { return augmentation(l, true); }},
-    {"RandomHeight RandomWidth", [](Layer& l) { return augmentation(l, false); }},
-    {"AugMix CutMix MixUp RandAugment Equalization RandomBrightness RandomColorDegeneration "
-     "RandomColorJitter "
-     "RandomContrast RandomErasing RandomGrayscale RandomHue RandomInvert RandomPosterization "
-     "RandomSaturation",
-     [](Layer& l) { return augmentation(l, l.origin.major < 3); }},
+    {"RandomBrightness RandomContrast", [](Layer& l) { return augmentation(l, l.origin.major < 3); }},
+    {"Equalization MixUp RandomColorDegeneration RandomColorJitter RandomGrayscale RandomHeight RandomHue "
+     "RandomInvert RandomPosterization RandomSaturation RandomWidth",
+     [](Layer& l) { return augmentation(l, false); }},
 };
 
 }  // namespace

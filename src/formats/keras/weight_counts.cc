@@ -56,6 +56,7 @@ WeightCount count_weights(const Config& spec, const Origin& origin) {
   if (type == "Attention")
     return {one_if(config["use_scale"], false) + (config["score_mode"].text("") == "concat" ? 1 : 0)};
   if (type == "AdditiveAttention") return {one_if(config["use_scale"])};
+  if (type == "STFTSpectrogram") return {is_one_of(config["mode"].text(""), "real imag") ? 1 : 2};
   if (type == "RNN") return count_weights(config["cell"], origin);
   if (type == "StackedRNNCells") return sum_of(config["cells"].items(), origin);
   if (type == "Bidirectional") {

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import thaw
-from keras import layers as L  # noqa: N812
+from keras import layers as L
 from keras_models import FORMATS, assert_close, numbers, run_layer, save
 
 IMAGES = np.abs(numbers(2, 9, 12, 3)) * 60
@@ -46,6 +46,8 @@ def test_images(dtype, tmp_path):
         L.Resizing(18, 6),
         L.CenterCrop(4, 7),
         L.CenterCrop(11, 7),
+        L.AutoContrast(),
+        L.Pipeline([L.Rescaling(0.5), adapted(L.Normalization(), IMAGES)]),
     ]
     check(layers, IMAGES.astype(dtype), tmp_path)
 
@@ -62,7 +64,8 @@ def test_resizing(tmp_path):
 @pytest.mark.parametrize("dtype", ["float32", "uint8"])
 def test_augmentation_is_off(dtype, tmp_path):
     plain = """AugMix CutMix MixUp RandAugment Solarization RandomColorJitter RandomErasing RandomFlip
-        RandomElasticTransform RandomGaussianBlur RandomGrayscale RandomInvert RandomPerspective RandomShear"""
+        RandomElasticTransform RandomGaussianBlur RandomGrayscale RandomInvert RandomPerspective
+        RandomShear"""
     by_factor = """RandomBrightness RandomColorDegeneration RandomContrast RandomHue RandomRotation
         RandomSaturation RandomSharpness RandomZoom"""
     layers = [getattr(L, name)() for name in plain.split()] + [

@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 import thaw
-from keras import layers as L  # noqa: N812
+from keras import layers as L
 from keras_models import assert_agrees, assert_close, numbers, run_layer, save, seed_weights
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*does not support masking")
@@ -61,7 +61,6 @@ def test_convolutional_lstm(tmp_path):
     outputs = [
         L.ConvLSTM1D(2, 2, dilation_rate=2, **ALL)(inputs[0]),
         L.ConvLSTM2D(3, (3, 2), strides=(2, 1), padding="same", go_backwards=True)(inputs[1]),
-        L.ConvLSTM2D(2, 2, data_format="channels_first", **ALL)(inputs[1]),
         L.Bidirectional(L.ConvLSTM2D(2, 2, use_bias=False))(inputs[1]),
         L.ConvLSTM3D(2, 2)(inputs[2]),
     ]
@@ -80,8 +79,8 @@ def test_a_stateful_layer_remembers_within_its_session(tmp_path):
     assert_close(thaw.Session(loaded).run(SEQUENCES)["y"], first)
 
 
-def built(layer):
-    layer.build(SEQUENCES.shape)
+def built(layer, shape=SEQUENCES.shape):
+    layer.build(shape)
     return seed_weights(layer)
 
 
@@ -102,6 +101,16 @@ def test_cudnn_layers(kind, gates, tmp_path):
     weights = [np.hstack([k.T.reshape(k.shape) for k in np.hsplit(whole, gates)]) for whole in kernels]
     weights.append(bias.ravel() if kind == "GRU" else np.concatenate([bias - 1, np.ones_like(bias)]))
     assert_close(run_layer(tmp_path, "CuDNN" + kind, {"units": 3}, [SEQUENCES], weights), layer(SEQUENCES))
+
+
+def test_convolutional_lstm_with_channels_first(tmp_path):
+    videos = numbers(2, 3, 5, 4, 2)
+    layer = built(L.ConvLSTM2D(3, 2, **ALL), videos.shape)
+    config = {**layer.get_config(), "data_format": "channels_first"}
+    feeds = [np.moveaxis(videos, -1, -3)]
+    outputs = run_layer(tmp_path, "ConvLSTM2D", config, feeds, layer.get_weights(), outputs=3)
+    for actual, expected in zip(outputs, layer(videos), strict=True):
+        assert_close(np.moveaxis(actual, -3, -1), expected)
 
 
 def test_time_major(tmp_path):
