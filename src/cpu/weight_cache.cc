@@ -9,8 +9,9 @@ constexpr int64_t kWeightsPerSweptEntry = 64;
 
 }  // namespace
 
-std::shared_ptr<const Packed> WeightCache::get(const Tensor& weights, const Tensor& scale, std::string_view kernel,
-                                               const Ints& layout, FunctionRef<Packed()> pack) {
+std::shared_ptr<const Packed> WeightCache::get(const Tensor& weights, const Tensor& scale,
+                                               std::string_view kernel, const Ints& layout,
+                                               FunctionRef<Packed()> pack) {
   const std::lock_guard lock(mutex_);
   for (auto [it, end] = entries_.equal_range(weights.bytes()); it != end; ++it) {
     const Entry& entry = it->second;
@@ -19,8 +20,8 @@ std::shared_ptr<const Packed> WeightCache::get(const Tensor& weights, const Tens
       return entry.packed;
     }
   }
-  // A scale may follow from the input's shape, and so be new on every run. Looking for what no kernel uses any
-  // more takes less time than packing has.
+  // A scale may follow from the input's shape, and so be new on every run. Looking for what no kernel uses
+  // any more takes less time than packing has.
   packed_since_sweep_ += weights.size();
   if (packed_since_sweep_ >= kWeightsPerSweptEntry * std::ssize(entries_)) {
     std::erase_if(entries_, [](const auto& entry) { return entry.second.packed.use_count() == 1; });

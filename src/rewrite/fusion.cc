@@ -49,7 +49,8 @@ std::optional<Candidate> find_candidate(const Value* value, const Node& user, si
   constexpr int64_t kMostChannels = 1 << 24;
   constexpr size_t kMostViews = 4;  // each fusion makes them anew
   const Node* node = value->producer();
-  if (!node || value->type.dtype != DType::float32 || value->users().size() != uses || &node->graph() != &user.graph()) {
+  if (!node || value->type.dtype != DType::float32 || value->users().size() != uses ||
+      &node->graph() != &user.graph()) {
     return std::nullopt;
   }
   std::vector<const Node*> views;
@@ -64,9 +65,15 @@ std::optional<Candidate> find_candidate(const Value* value, const Node& user, si
   if (node->is(*fusion->core)) {
     return Candidate{node, fusion, views, std::vector<float>(channels, 1), std::vector<float>(channels, 0)};
   }
-  Value* residual = std::ssize(node->inputs()) > fusion->residual() ? node->input(fusion->residual()) : nullptr;
-  return Candidate{node, fusion, views, floats_of(node->input(fusion->scale())), floats_of(node->input(fusion->bias())),
-                   residual, FusedActivation::of(node->attrs())};
+  Value* residual =
+      std::ssize(node->inputs()) > fusion->residual() ? node->input(fusion->residual()) : nullptr;
+  return Candidate{node,
+                   fusion,
+                   views,
+                   floats_of(node->input(fusion->scale())),
+                   floats_of(node->input(fusion->bias())),
+                   residual,
+                   FusedActivation::of(node->attrs())};
 }
 
 // The constant, if it is one number, or one for each channel, of a tensor of that shape.
@@ -74,7 +81,8 @@ const Tensor* channel_constant(const Value* value, const Shape& shape, int64_t c
   const Tensor* constant = value->type.known_value();
   if (!constant || constant->rank() > shape.rank()) return nullptr;
   if (constant->size() == 1) return constant;
-  return constant->size() == channels && constant->dim(-1) == channels && shape[-1] == channels ? constant : nullptr;
+  return constant->size() == channels && constant->dim(-1) == channels && shape[-1] == channels ? constant
+                                                                                                : nullptr;
 }
 
 // Whether it could: with a factor that is not finite, the sums would no longer give what the source does. Nor
@@ -117,8 +125,10 @@ bool apply_binary(Candidate& candidate, const Node& node, int side) {
   const Shape& shape = node.input(side)->type.shape;
   Value* other = node.input(1 - side);
   if (const std::optional<double> limit = known_scalar(other); limit && !std::isnan(*limit)) {
-    if (function == Binary::maximum) return apply_activation(candidate, {FusedActivation::clamp, *limit, kInfinity});
-    if (function == Binary::minimum) return apply_activation(candidate, {FusedActivation::clamp, -kInfinity, *limit});
+    if (function == Binary::maximum)
+      return apply_activation(candidate, {FusedActivation::clamp, *limit, kInfinity});
+    if (function == Binary::minimum)
+      return apply_activation(candidate, {FusedActivation::clamp, -kInfinity, *limit});
   }
   if (const Tensor* constant = channel_constant(other, shape, std::ssize(candidate.bias))) {
     return apply_constant(candidate, function, *constant, side == 1);
@@ -171,7 +181,8 @@ Replacement fuse_swish(Node& node, Builder& builder) {
     const Node* gate = private_producer(node.input(1 - side), node);
     if (!is_unary(gate, Unary::sigmoid) || gate->input(0) != node.input(side)) continue;
     std::optional<Candidate> candidate = find_candidate(node.input(side), node, 2);
-    if (candidate && apply_activation(*candidate, {FusedActivation::swish})) return candidate->rebuild(builder);
+    if (candidate && apply_activation(*candidate, {FusedActivation::swish}))
+      return candidate->rebuild(builder);
   }
   return {};
 }

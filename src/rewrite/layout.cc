@@ -14,14 +14,16 @@ namespace {
 // Whether inference has seen all that a run would, so that skipping the view hides no error.
 bool is_checked_view(const Node& node) {
   const auto is_known = [](const Value* operand) { return operand->type.known_value() != nullptr; };
-  return node.op().is_view && node.input(0)->type.shape.is_static() && node.output()->type.shape.is_static() &&
+  return node.op().is_view && node.input(0)->type.shape.is_static() &&
+         node.output()->type.shape.is_static() &&
          std::ranges::all_of(std::span(node.inputs()).subspan(1), is_known);
 }
 
 Replacement drop_idle_view(Node& node, Builder& builder) {
   const Shape& from = node.input(0)->type.shape;
   const Shape& to = node.output()->type.shape;
-  const bool is_idle = from == to && (is_checked_view(node) || (node.is(op::ensure_shape) && from.has_rank()));
+  const bool is_idle =
+      from == to && (is_checked_view(node) || (node.is(op::ensure_shape) && from.has_rank()));
   return is_idle ? Replacement(Val(builder, node.input(0))) : Replacement();
 }
 
@@ -95,7 +97,8 @@ Replacement sink_transpose(Node& node, Builder& builder) {
   for (Val& input : inputs) input = untranspose(input, *permutation);
   Attrs attrs = node.attrs();
   if (node.is(op::concat)) {
-    attrs.set("axis", (*permutation)[Shape::of_rank(std::ssize(*permutation)).normalize_axis(attrs.integer("axis"))]);
+    attrs.set("axis",
+              (*permutation)[Shape::of_rank(std::ssize(*permutation)).normalize_axis(attrs.integer("axis"))]);
   }
   return transpose(build(node.op(), inputs, std::move(attrs)), *permutation);
 }
@@ -104,12 +107,14 @@ Replacement sink_transpose_through_pad(Node& node, Builder& builder) {
   const Node* source = node.input(0)->producer();
   const std::optional<Ints> permutation = permutation_of(source);
   const std::optional<Ints> margins = known_ints(node.input(1));
-  if (!permutation || !margins || margins->size() != 2 * permutation->size() || &source->graph() != &node.graph()) {
+  if (!permutation || !margins || margins->size() != 2 * permutation->size() ||
+      &source->graph() != &node.graph()) {
     return {};
   }
   Ints moved(margins->size());
   for (size_t i = 0; i < moved.size(); ++i) moved[2 * (*permutation)[i / 2] + i % 2] = (*margins)[i];
-  const Val padded = pad(Val(builder, source->input(0)), moved, Val(builder, node.input(2)), node.attrs().text("mode"));
+  const Val padded =
+      pad(Val(builder, source->input(0)), moved, Val(builder, node.input(2)), node.attrs().text("mode"));
   return transpose(padded, *permutation);
 }
 

@@ -20,11 +20,13 @@ std::string fused(FunctionRef<Val(Val y, Val x)> tail, const Shape& shape = {2, 
 }
 
 TEST(Fusion, TakesBatchNormResidualAndActivation) {
-  EXPECT_EQ(fused([](Val y, Val x) { return relu(x + ((y - per_channel(y)) * per_channel(y) + per_channel(y))); }),
-            "FusedConv");
+  EXPECT_EQ(
+      fused([](Val y, Val x) { return relu(x + ((y - per_channel(y)) * per_channel(y) + per_channel(y))); }),
+      "FusedConv");
   EXPECT_EQ(fused([](Val y, Val) { return minimum(relu(y / 3), 0.5); }), "FusedConv");
   EXPECT_EQ(fused([](Val y, Val) { return y * sigmoid(y); }), "FusedConv");
-  EXPECT_EQ(fused([](Val y, Val) { return tanh(reshape(y, {-1, 4}) + per_channel(y)); }), "FusedConv Reshape");
+  EXPECT_EQ(fused([](Val y, Val) { return tanh(reshape(y, {-1, 4}) + per_channel(y)); }),
+            "FusedConv Reshape");
 }
 
 TEST(Fusion, LeavesWhatWouldChangeTheAnswer) {
@@ -34,7 +36,8 @@ TEST(Fusion, LeavesWhatWouldChangeTheAnswer) {
   EXPECT_EQ(fused([](Val y, Val) { return y / 0; }), "Conv Binary");
   EXPECT_EQ(fused([](Val y, Val) { return (y + 0x1.8p23) - 0x1.8p23; }), "Conv Binary Binary");
   EXPECT_EQ(fused([](Val y, Val) { return y * weights(y.builder(), {4, 1}); }), "Conv Binary");
-  EXPECT_EQ(fused([](Val y, Val) { return reshape(y, {-1, 2}) + weights(y.builder(), {2}); }), "Conv Reshape Binary");
+  EXPECT_EQ(fused([](Val y, Val) { return reshape(y, {-1, 2}) + weights(y.builder(), {2}); }),
+            "Conv Reshape Binary");
   EXPECT_EQ(fused([](Val y, Val) { return relu(y) - y; }), "Conv Unary Binary");
   EXPECT_EQ(fused([](Val y, Val x) { return y + x; }, {kUnknown, 4, 4, 4}), "Conv Binary");
 }
@@ -91,7 +94,8 @@ Val random_step(Random& random, Val y, Val earlier) {
     case 2:
       return random.flip() ? leaky_relu(y, 0.1) : y * sigmoid(y);
     default: {
-      const Binary function = random.pick({Binary::add, Binary::sub, Binary::mul, Binary::minimum, Binary::maximum});
+      const Binary function =
+          random.pick({Binary::add, Binary::sub, Binary::mul, Binary::minimum, Binary::maximum});
       return random.flip() ? binary(function, y, operand) : binary(function, operand, y);
     }
   }
@@ -104,7 +108,8 @@ TEST(Fusion, KeepsTheResultsOfRandomChains) {
     const auto graph = rewritten([&](Builder& b) {
       Vals values{float_input(b, {1, 4, 4, 4})};
       values.push_back(layer(values[0]));
-      for (int i = 0; i < 6; ++i) values.push_back(random_step(random, values.back(), values[random.between(0, i)]));
+      for (int i = 0; i < 6; ++i)
+        values.push_back(random_step(random, values.back(), values[random.between(0, i)]));
       return Vals{values.back()};
     });
     fusions += ops_of(*graph).find("FusedConv") != std::string::npos;

@@ -191,7 +191,8 @@ TEST_F(Runtime, AViewThatLooksIdleStillChecksTheShapeThatItIsGiven) {
     const Val shape = concat({b.parameter({DType::int32, {1}}), b.ints({3})}, 0);
     return Vals{reshape(reshape(x, shape), {6})};
   });
-  EXPECT_EQ(executable.run({random_.floats({2, 3}), Tensor::of_ints(Ints{2}, DType::int32)}, {})[0].size(), 6);
+  EXPECT_EQ(executable.run({random_.floats({2, 3}), Tensor::of_ints(Ints{2}, DType::int32)}, {})[0].size(),
+            6);
   EXPECT_THROW(executable.run({random_.floats({2, 3}), Tensor::of_ints(Ints{5}, DType::int32)}, {}), Error);
 }
 
