@@ -10,6 +10,7 @@
 #include "ops/gather.h"
 #include "ops/join.h"
 #include "ops/layout.h"
+#include "ops/matmul.h"
 #include "ops/pad.h"
 #include "ops/resize.h"
 #include "ops/shape.h"
@@ -63,17 +64,14 @@ Val lower_conv_transpose(Call& c) {
   return spatial.leave(checked_depth(c, conv_transpose(x, filter_of(c), shape, spatial.window()), c[1]));
 }
 
-Val lower_fused_conv(Call& c) {
-  const Spatial spatial(c, spatial_rank(c));
-  if (c.text("filter_format", "HWIO") != "HWIO" || !is_float(c[0].dtype()))
-    refuse("a fused convolution is supported with floats and an HWIO filter");
-  Val y = convolve(c, spatial);
+// The steps that Grappler fused into a product. `enter` gives another tensor the layout of `y`.
+Val fused_steps(Call& c, Val y, FunctionRef<Val(Val)> enter) {
   size_t next = 2;
   for (const std::string& step : c.attrs.get<Strings>("fused_ops")) {
     if (step == "BiasAdd") {
       y = y + c[next++];
     } else if (step == "Add") {
-      y = y + spatial.enter(c[next++]);
+      y = y + enter(c[next++]);
     } else if (step == "FusedBatchNorm") {
       y = (y - c[next + 2]) * (c[next] * rsqrt(c[next + 3] + c.real("epsilon", 1e-4))) + c[next + 1];
       next += 4;
@@ -81,11 +79,25 @@ Val lower_fused_conv(Call& c) {
       y = leaky_relu(y, c.real("leakyrelu_alpha", 0.2));
     } else if (step == "Relu" || step == "Relu6" || step == "Elu") {
       y = step == "Relu" ? relu(y) : unary(step == "Elu" ? Unary::elu : Unary::relu6, y);
+    } else if (step == "Tanh" || step == "Sigmoid") {
+      y = step == "Tanh" ? tanh(y) : sigmoid(y);
     } else {
-      refuse("a convolution fused with {} is not supported", quote(step));
+      refuse("a product fused with {} is not supported", quote(step));
     }
   }
-  return spatial.leave(y);
+  return y;
+}
+
+Val lower_fused_conv(Call& c) {
+  const Spatial spatial(c, spatial_rank(c));
+  if (c.text("filter_format", "HWIO") != "HWIO" || !is_float(c[0].dtype()))
+    refuse("a fused convolution is supported with floats and an HWIO filter");
+  return spatial.leave(fused_steps(c, convolve(c, spatial), [&](Val x) { return spatial.enter(x); }));
+}
+
+Val lower_fused_matmul(Call& c) {
+  const Val product = matmul(c[0], c[1], c.flag("transpose_a", false), c.flag("transpose_b", false));
+  return fused_steps(c, product, [](Val x) { return x; });
 }
 
 // (x, filter, bias, side input, scale of the convolution, scale of the side input)
@@ -166,6 +178,7 @@ constexpr Lowering kLowerings[] = {
     {"Conv", [](Call& c) { return lower_batched_conv(c); }},
     {"Conv2DBackpropInput Conv3DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput",
      [](Call& c) { return lower_conv_transpose(c); }},
+    {"_FusedMatMul", [](Call& c) { return lower_fused_matmul(c); }},
     {"_FusedConv2D _FusedConv3D _FusedDepthwiseConv2dNative", [](Call& c) { return lower_fused_conv(c); }},
     {"FusedConv2DBiasActivation", [](Call& c) { return lower_conv_bias_activation(c); }},
     {"XlaConv XlaConvV2", [](Call& c) { return lower_xla_conv(c); }},

@@ -11,7 +11,7 @@ import thaw
 from graphs import add_node, assert_runs_like, load, new_graph, v1
 from oracle import assert_same, floats
 from small_models import command
-from tensorflow.python.framework import function, op_def_registry
+from tensorflow.python.framework import convert_to_constants, function, op_def_registry
 from tensorflow.python.ops import control_flow_ops
 
 both_forms = pytest.mark.parametrize("functional", [False, True], ids=["Switch", "If"])
@@ -292,6 +292,32 @@ def test_conditions_nested_too_deep():
         add_node(graph_def, f"s{i + 1}", "Switch", f"s{i}", f"s{i}")
     with pytest.raises(thaw.InputError, match="nested more than 32"):
         load(graph_def, outputs=["s40"])
+
+
+def test_a_function_that_was_frozen_with_its_control_flow_lowered():
+    @tf.function(autograph=False)
+    def step(x, i):
+        tf.debugging.assert_all_finite(x, "x")
+
+        def inner():
+            return tf.switch_case(i - 1, [lambda: x + 5, lambda: tf.ones(3)])
+
+        return tf.switch_case(i, [lambda: x * 2, inner, inner, lambda: tf.switch_case(i, [lambda: -x])])
+
+    @tf.function(autograph=False)
+    def program(x, first):
+        return tf.while_loop(
+            lambda i, _: i < first + 2, lambda i, y: (i + 1, step(y, i)), [first, step(x, first)]
+        )[1]
+
+    traced = program.get_concrete_function(tf.TensorSpec([3]), tf.TensorSpec([], tf.int32))
+    frozen = convert_to_constants.convert_variables_to_constants_v2(traced).graph.as_graph_def()
+    assert "_SwitchN" in {node.op for node in frozen.node}
+    model = load(frozen)
+    assert [spec.name for spec in model.outputs] == ["Identity"]
+    for first in np.arange(-2, 5, dtype=np.int32):
+        x = floats(3)
+        assert_same(model.run({"x": x, "first": first})["Identity"], traced(x, first).numpy())
 
 
 def test_output_arguments_are_those_of_tensorflow():

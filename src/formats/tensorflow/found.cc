@@ -72,6 +72,12 @@ class Edges {
     return as_set(walk(seeds, [&](int node) { return sources(node); }).order);
   }
 
+  NodeSet as_set(const std::vector<int>& nodes) const {
+    NodeSet set(graph.size());
+    for (const int node : nodes) set[node] = true;
+    return set;
+  }
+
   std::vector<int> sources(int node) const {
     std::vector<int> nodes;
     for (const Port input : graph[node].inputs) nodes.push_back(input.node);
@@ -86,12 +92,6 @@ class Edges {
 
  private:
   static constexpr auto kNever = [](int) { return false; };
-
-  NodeSet as_set(const std::vector<int>& nodes) const {
-    NodeSet set(graph.size());
-    for (const int node : nodes) set[node] = true;
-    return set;
-  }
 };
 
 class OutputFinder : Edges {
@@ -100,7 +100,8 @@ class OutputFinder : Edges {
       : Edges(graph),
         is_fed_(dependents(inputs, "")),
         is_inner_(find_inner_nodes()),
-        is_saver_(find_savers()) {
+        is_saver_(find_savers()),
+        is_awaited_(find_awaited()) {
     is_training_ = !select([&](int node) { return is_optimizer(op(node)) || is_gradient_op(node); }).empty();
     is_gradient_ =
         downstream(select([&](int node) { return is_gradient_op(node) || is_gradient_seed(node); }));
@@ -287,11 +288,26 @@ class OutputFinder : Edges {
       const std::vector<int> before = earlier(node);
       for (const int other : before) depth[node] = std::max(depth[node], depth[other]);
       if (op(node) == "Switch" || op(node) == "Enter") ++depth[node];
-      if (op(node) == "Merge" && before.size() >= graph[node].inputs.size()) --depth[node];
+      if (op(node) == "Merge" && before.size() >= graph[node].inputs.size()) {
+        // The branches of a Case are behind different numbers of Switches.
+        for (const int branch : sources(node)) depth[node] = std::min(depth[node], depth[branch]);
+        depth[node] = std::max(depth[node] - 1, 0);
+      }
       if (op(node) == "Exit") depth[node] -= 2;
       is_inner[node] = depth[node] > 0;
     }
     return is_inner;
+  }
+
+  // What any node but a chore waits for, also through the NoOps that gather an inlined function's effects.
+  NodeSet find_awaited() const {
+    std::vector<int> seeds;
+    for (const int node :
+         select([&](int other) { return !graph[other].controls.empty() && !is_chore(other); }))
+      seeds.insert(seeds.end(), graph[node].controls.begin(), graph[node].controls.end());
+    return as_set(walk(seeds, [&](int node) {
+                    return op(node) == "NoOp" ? graph[node].controls : std::vector<int>{};
+                  }).order);
   }
 
   bool is_eligible(int node) const {
@@ -301,10 +317,7 @@ class OutputFinder : Edges {
 
   // A loop's counter and other spare results do not count when the graph goes on from the loop.
   bool is_unused(int node) const {
-    const auto is_read = [&](int other) {
-      return !readers[other].empty() ||
-             std::ranges::any_of(waiters[other], [&](int waiter) { return !is_chore(waiter); });
-    };
+    const auto is_read = [&](int other) { return !readers[other].empty() || is_awaited_[other]; };
     if (is_read(node)) return false;
     if (!is_one_of(op(node), "Exit") || graph[node].inputs.empty()) return true;
     const std::vector<Port>& switched = graph[graph[node].inputs[0].node].inputs;
@@ -360,6 +373,7 @@ class OutputFinder : Edges {
   NodeSet is_fed_;
   NodeSet is_inner_;
   NodeSet is_saver_;
+  NodeSet is_awaited_;
   bool is_training_ = false;
   NodeSet is_gradient_;
   NodeSet is_weighted_;  // at or after a layer with weights

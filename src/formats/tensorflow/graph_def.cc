@@ -6,7 +6,7 @@
 namespace thaw::core {
 
 Strings structural_ops() {
-  Strings ops{"PlaceholderWithDefault"};
+  Strings ops{"PlaceholderWithDefault", "_SwitchN"};
   for (const std::string_view names :
        {kVocabularyOps, kPlaceholderOps, kPipelineOps, kDataflowOps, kCallOps, kIfOps, kCaseOps, kWhileOps}) {
     for (const std::string_view name : words(names)) ops.emplace_back(name);

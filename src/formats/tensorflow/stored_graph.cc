@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "formats/tensorflow/assets.h"
+#include "formats/tensorflow/case_switches.h"
 #include "formats/tensorflow/op_kinds.h"
 #include "formats/tensorflow/start_values.h"
 #include "formats/tensorflow/tensor_arrays.h"
@@ -16,6 +17,7 @@ namespace {
 
 std::unique_ptr<SourceModel> open_model(const std::shared_ptr<proto::GraphDef>& def) {
   auto model = std::make_unique<SourceModel>(def);
+  if (chain_case_switches(model->graph(), *def)) model = std::make_unique<SourceModel>(def);
   return connect_flows(model->graph(), *def) ? std::make_unique<SourceModel>(def) : std::move(model);
 }
 

@@ -75,8 +75,9 @@ def fused(op, steps, *inputs, **attrs):
         node = tf.compat.v1.NodeDef(name="fused", op=op)
         node.attr["T"].type = x.dtype.as_datatype_enum
         node.attr["num_args"].i = len(args)
-        node.attr["strides"].list.i.extend([1] * (5 if op.endswith("3D") else 4))
-        node.attr["padding"].s = b"SAME"
+        if op != "_FusedMatMul":
+            node.attr["strides"].list.i.extend([1] * (5 if op.endswith("3D") else 4))
+            node.attr["padding"].s = b"SAME"
         node.attr["fused_ops"].list.s.extend(step.encode() for step in steps)
         if op == "_FusedConv2D":
             node.attr["num_host_args"].i = 0
@@ -243,6 +244,10 @@ CASES = [
     ),
     fused("_FusedConv2D", ["BiasAdd", "Add", "Relu"], IMAGE, FILTER, BIAS, floats(2, 7, 8, 5)).like(
         lambda x, w, bias, other: tf.nn.relu(tf.nn.conv2d(x, w, 1, "SAME") + bias + other)
+    ),
+    *(
+        fused("_FusedMatMul", ["BiasAdd", *then], floats(3, 4), floats(4, 5), BIAS)
+        for then in ([], ["Relu"], ["Tanh"], ["Sigmoid"])
     ),
     fused("_FusedDepthwiseConv2dNative", ["BiasAdd"], IMAGE, const(floats(3, 3, 4, 2)), floats(8)).like(
         lambda x, w, bias: tf.nn.depthwise_conv2d(x, w, ONES, "SAME") + bias
