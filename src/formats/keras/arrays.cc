@@ -75,9 +75,10 @@ Vals tensorflow_op(std::string_view op, const Vals& inputs, const Attrs& attrs) 
 }
 
 void require_inference(const Layer& layer) {
-  // Keras 3's `predict` overrides the argument.
+  // From Keras 3.0 to 3.15, `predict` overrides the argument, and files may have it unasked.
+  if (layer.origin.major == 3 && !layer.origin.is_at_least(3, 16)) return;
   const Config training = layer.argument(-1, "training");
-  if (layer.origin.major < 3 && training.is_flag() && training.flag())
+  if (training.is_flag() && training.flag())
     refuse("it is called with training=True, which makes it random; build the model without that argument");
 }
 

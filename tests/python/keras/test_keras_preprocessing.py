@@ -75,6 +75,11 @@ def test_augmentation_is_off(dtype, tmp_path):
     check(layers, IMAGES.astype(dtype), tmp_path, ["keras"])
 
 
+def test_augmentation_that_is_pinned_on_is_refused(tmp_path):
+    with pytest.raises(thaw.UnsupportedError, match="training=True"):
+        check([lambda x: L.RandomFlip()(x, training=True)], IMAGES, tmp_path)
+
+
 def test_random_crop_resizes_in_keras_2(tmp_path):
     y = run_layer(tmp_path, "RandomCrop", {"height": 4, "width": 4}, [IMAGES], version="2.15.0")
     assert_close(y, keras.ops.image.resize(IMAGES, (4, 4), crop_to_aspect_ratio=True))
