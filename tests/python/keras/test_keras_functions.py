@@ -158,7 +158,7 @@ def test_types_are_promoted_as_in_keras(tmp_path):
 
 def test_an_unknown_operation_is_refused_by_name(tmp_path):
     with pytest.raises(thaw.UnsupportedError, match="Corrcoef"):
-        check(ops.corrcoef, [X[0]], tmp_path)
+        check(lambda x, y: ops.corrcoef(x + y), [X[0], X[1]], tmp_path)
 
 
 def run_functions(folder, calls, feed=X):
