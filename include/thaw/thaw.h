@@ -191,6 +191,9 @@ class Model {
   Outputs run(const Feeds& feeds, std::string_view signature = {}) const;
   // A new session, whose variables have their saved values.
   Session session() const;
+  // Writes a plan, whose name ends in .thaw, with the options that the model was loaded with and the saved
+  // values of its variables. A failure leaves an earlier file as it was.
+  void save(const std::string& path) const;
 
   // Each takes the path of a JPEG or PNG file, or uint8 [height, width, 3] in RGB order, and gives the best
   // first.

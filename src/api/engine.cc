@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "api/settings.h"
 #include "base/text.h"
 #include "cpu/backend.h"
 
@@ -60,13 +61,15 @@ class Engine::LazyExecutable {
  public:
   LazyExecutable(std::unique_ptr<Graph> graph, std::shared_ptr<const Backend> backend)
       : graph_(std::move(graph)), backend_(std::move(backend)) {}
+  LazyExecutable(std::function<std::unique_ptr<Graph>()> make_graph, std::shared_ptr<const Backend> backend)
+      : make_graph_(std::move(make_graph)), backend_(std::move(backend)) {}
 
   const Executable& get(ThreadPool& threads) {
     std::call_once(once_, [&] {
       const ThreadPool::Scope scope(&threads);
       // The graph is used up, so a failure is for good.
       try {
-        executable_.emplace(std::move(graph_), backend_);
+        executable_.emplace(graph_ ? std::move(graph_) : make_graph_(), backend_);
       } catch (const Error& error) {
         failure_ = error;
       } catch (const std::exception& error) {
@@ -80,6 +83,7 @@ class Engine::LazyExecutable {
  private:
   std::once_flag once_;
   std::unique_ptr<Graph> graph_;
+  std::function<std::unique_ptr<Graph>()> make_graph_;
   std::shared_ptr<const Backend> backend_;
   std::optional<Executable> executable_;
   std::optional<Error> failure_;
@@ -101,32 +105,53 @@ Engine::~Engine() = default;
 
 void Engine::load(const EngineOptions& options, const std::function<bool()>& should_stop) {
   const ThreadPool::Scope scope(&threads_);
-  Imported imported = import_model(path_, options.import);
-  with_context(
-      [&] { return printable(path_); },
-      [&] {
-        require_supported(imported.report);
-        prepare_detector(imported.module.entries.at(0), options);
-        is_stateful_ = is_stateful(imported.module);
-        other_signatures_ = imported.report.signatures;
-        const std::shared_ptr<const Backend> backend = make_cpu_backend();
-        for (Entry& entry : imported.module.entries) {
-          signatures_.push_back(Signature::of(entry, *entry.graph));
-          executables_.push_back(std::make_unique<LazyExecutable>(std::move(entry.graph), backend));
-          std::erase(other_signatures_, entry.signature);
-        }
-        require_array_outputs(signature());
-        // Optimising may have found more of the outputs' dimensions.
-        signatures_[0].outputs = Signature::of(imported.module.entries[0], graph(signature())).outputs;
-        if (imported.module.initializer) {
-          initializer_ = std::make_unique<Executable>(std::move(imported.module.initializer), nullptr);
-        }
-        own_session_.state_ = initial_state(should_stop);
-      });
+  Plan plan = open_model(path_, options.import);
+  with_context([&] { return printable(path_); },
+               [&] {
+                 require_supported(plan.report);
+                 prepare_entries(std::move(plan), options);
+                 if (std::unique_ptr<Graph> initializer = portable_->initializer()) {
+                   initializer_ = std::make_unique<Executable>(std::move(initializer), nullptr);
+                 }
+                 own_session_.state_ = initial_state(should_stop);
+               });
 }
 
-void Engine::prepare_detector(Entry& entry, const EngineOptions& options) {
-  detector_ = apply_detection_options(entry, options.detections);
+void Engine::prepare_entries(Plan plan, const EngineOptions& options) {
+  is_stateful_ = is_stateful(plan.module);
+  other_signatures_ = plan.report.signatures;
+  for (const Entry& entry : plan.module.entries) {
+    signatures_.push_back(Signature::of(entry, *entry.graph));
+    std::erase(other_signatures_, entry.signature);
+  }
+  if (!options.detections.form.empty() || !options.detections.anchors.empty()) plan.record.reset();
+  const DetectionOptions detections = adopt_options(plan.settings, options.detections);
+  format_ = plan.is_from_file ? "plan" : plan.report.format;
+  const PortableModel& portable = portable_.emplace(std::move(plan));
+
+  is_reference_ = options.is_reference;
+  const std::shared_ptr<const Backend> backend = is_reference_ ? nullptr : make_cpu_backend();
+  const bool simplifies = !is_reference_;
+  Entry first = portable.entry(0, simplifies);
+  prepare_detector(first, detections, options.finds_best_score);
+  signatures_[0] = Signature::of(first, *first.graph);
+  require_array_outputs(signature());
+  executables_.push_back(std::make_unique<LazyExecutable>(std::move(first.graph), backend));
+  for (size_t i = 1; i < signatures_.size(); ++i) {
+    executables_.push_back(std::make_unique<LazyExecutable>(
+        [&portable, i, simplifies] { return portable.entry(i, simplifies).graph; }, backend));
+  }
+  // Optimising may have found more of the outputs' dimensions.
+  signatures_[0].outputs = Signature::of(first, graph(signature())).outputs;
+}
+
+void Engine::save(const std::string& path, PlanSettings settings, std::optional<PlanRecord> record) const {
+  const ThreadPool::Scope scope(&threads_);
+  portable_->save(path, std::move(settings), std::move(record));
+}
+
+void Engine::prepare_detector(Entry& entry, const DetectionOptions& options, bool finds_best_score) {
+  detector_ = apply_detection_options(entry, options);
   if (!detector_) return;
   if (detector_->form == Detector::Form::raw_heads) {
     HeadDecoder::append_map_sizes(*entry.graph, *detector_);
@@ -140,7 +165,7 @@ void Engine::prepare_detector(Entry& entry, const EngineOptions& options) {
       decoded_->failure = error;
     }
   }
-  finds_best_score_ = options.finds_best_score && detector_->is_retinanet;
+  finds_best_score_ = finds_best_score && detector_->is_retinanet;
   if (finds_best_score_) append_best_score(*entry.graph);
 }
 

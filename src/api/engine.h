@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "api/portable.h"
 #include "api/signature.h"
 #include "base/thread_pool.h"
 #include "formats/import.h"
@@ -25,6 +26,7 @@ struct EngineOptions {
   int threads = 0;  // 0 for the cores that this process may use
   DetectionOptions detections;
   bool finds_best_score = false;  // for RunControl::best_score, at the cost of a pass over the scores
+  bool is_reference = false;      // runs the graph as it was imported, on the reference kernels
 };
 
 // Fails on a value that means nothing, and refuses one that this build cannot honour.
@@ -72,6 +74,14 @@ class Engine {
   // As optimised.
   const Graph& graph(const Signature& signature) const;
   int threads() const { return threads_.threads(); }
+  const std::string& format() const { return format_; }
+  bool is_reference() const { return is_reference_; }
+  // The plan's, with the detection options that were given.
+  const PlanSettings& settings() const { return portable_->settings(); }
+  const std::optional<PlanRecord>& record() const { return portable_->record(); }
+
+  // Writes a plan of every loaded signature, with the variables as they were loaded.
+  void save(const std::string& path, PlanSettings settings, std::optional<PlanRecord> record) const;
 
   // `feeds` has a tensor, possibly borrowed, or an empty Tensor for each of the signature's inputs. The
   // results are in the order of its outputs, and share their memory with nothing.
@@ -83,7 +93,8 @@ class Engine {
   struct DecodedHeads;
 
   void load(const EngineOptions& options, const std::function<bool()>& should_stop);
-  void prepare_detector(Entry& entry, const EngineOptions& options);
+  void prepare_entries(Plan plan, const EngineOptions& options);
+  void prepare_detector(Entry& entry, const DetectionOptions& options, bool finds_best_score);
   void finish_detection(const Signature& signature, std::vector<Tensor>& results,
                         const RunControl& control) const;
   const Executable& executable(const Signature& signature) const;
@@ -92,7 +103,10 @@ class Engine {
                                   const RunControl& control) const;
 
   std::string path_;
+  std::string format_;
+  bool is_reference_ = false;
   mutable ThreadPool threads_;
+  std::optional<PortableModel> portable_;
   std::vector<Signature> signatures_;
   std::vector<std::unique_ptr<LazyExecutable>> executables_;  // one for each signature
   std::unique_ptr<Executable> initializer_;

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "api/settings.h"
 #include "base/text.h"
 
 namespace thaw::core {
@@ -29,18 +30,19 @@ PicturePlacement PictureInput::place(const Picture& picture) const {
   return preparer_ ? preparer_->place(picture.size()) : as_it_is(picture.size());
 }
 
-RecipeGuard::RecipeGuard(const Engine& engine, const PictureOptions& options) {
+RecipeGuard::RecipeGuard(const Engine& engine, const PictureOptions& given) {
+  const PictureOptions options = with_settings(given, engine.settings());
   const Signature& signature = engine.signature();
   const Detector* detector = engine.detector(signature);
   const bool is_given = options.recipe.sets_range();
   if (!is_given && (!detector || detector->preprocess.empty())) return;
-  input_ = detector ? detector->input : signature.only_input();
-  input_name_ = signature.inputs[input_].name;
   try {
+    input_ = detector ? detector->input : signature.only_input();
+    input_name_ = signature.inputs[input_].name;
     preparer_ = PictureInput(engine, input_, options).preparer();
   } catch (const Error&) {
     // An input that takes no single picture, such as a fixed batch, still takes arrays.
-    if (is_given) throw;
+    if (is_given && !options.is_stored) throw;
   }
 }
 
@@ -59,13 +61,37 @@ NamedArrays name_outputs(const Signature& signature, std::vector<Tensor> results
   return outputs;
 }
 
-PictureEngine::PictureEngine(std::string path, const EngineOptions& options, PictureOptions pictures,
-                             std::string labels_path, const std::function<bool()>& should_stop)
+PictureEngine::PictureEngine(std::string path, const EngineOptions& options, const PictureOptions& pictures,
+                             const std::string& labels_path, const std::function<bool()>& should_stop)
     : Engine(std::move(path), options, should_stop),
-      options_(std::move(pictures)),
-      names_(std::move(labels_path)),
+      options_(with_settings(pictures, settings())),
+      names_(labels_path, setting(settings(), "labels")),
       guard_(*this, options_) {
   check_orientation(options_.orientation);
+}
+
+void PictureEngine::check_picture_options() const {
+  if (options_.empty() || options_.is_stored) return;
+  const Detector* found = detector(signature());
+  with_context([] { return "the picture options"; },
+               [&] {
+                 const PictureInput input(*this, found ? found->input : signature().only_input(), options_);
+                 require(input.preparer().has_value(),
+                         "the model prepares its pictures itself; leave them out");
+               });
+}
+
+PlanSettings PictureEngine::all_settings() const {
+  PlanSettings all = settings();
+  adopt_options(all, options_);
+  if (!names_.file().empty()) all["labels"] = names_.file();
+  return all;
+}
+
+void PictureEngine::save_plan(const std::string& path) const {
+  require_plan_name(path);
+  check_picture_options();
+  save(path, all_settings(), record());
 }
 
 void PictureEngine::check_recipe(const Signature& called, const std::vector<Tensor>& feeds, Warn warn) const {

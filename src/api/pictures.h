@@ -45,7 +45,7 @@ class PictureInput {
 // Looks at arrays that users have prepared themselves, where the recipe is known.
 class RecipeGuard {
  public:
-  RecipeGuard(const Engine& engine, const PictureOptions& options);
+  RecipeGuard(const Engine& engine, const PictureOptions& given);
 
   // Warns of the first feed of the default signature that plainly contradicts the recipe, and of no other.
   void check(const std::vector<Tensor>& feeds, Warn warn) const;
@@ -64,8 +64,14 @@ NamedArrays name_outputs(const Signature& signature, std::vector<Tensor> results
 // An engine with the picture options that it was loaded with: the model of the two libraries.
 class PictureEngine : public Engine {
  public:
-  PictureEngine(std::string path, const EngineOptions& options, PictureOptions pictures,
-                std::string labels_path, const std::function<bool()>& should_stop = {});
+  PictureEngine(std::string path, const EngineOptions& options, const PictureOptions& pictures,
+                const std::string& labels_path, const std::function<bool()>& should_stop = {});
+
+  // Fails if the options could never be applied to a picture.
+  void check_picture_options() const;
+  // With the picture options and the labels.
+  PlanSettings all_settings() const;
+  void save_plan(const std::string& path) const;
 
   const std::string& orientation() const { return options_.orientation; }
   void check_recipe(const Signature& called, const std::vector<Tensor>& feeds, Warn warn) const;

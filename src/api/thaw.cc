@@ -139,6 +139,10 @@ Outputs Model::run(const Feeds& feeds, std::string_view signature) const {
 
 Session Model::session() const { return Session(*this); }
 
+void Model::save(const std::string& path) const {
+  translating([&] { parts_->save_plan(path); });
+}
+
 std::vector<Detection> Model::detect(const std::string& path, float threshold) const {
   return translating(
       [&] { return parts_->detections(core::Picture::open(path, parts_->orientation()), threshold); });

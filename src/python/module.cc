@@ -190,6 +190,12 @@ nb::list classify_picture(const PictureEngine& engine, nb::handle given, int64_t
   return rows;
 }
 
+void save(const PictureEngine& engine, const nb::bytes& path) {
+  const std::string plan_path = from_python(path);
+  const ReleasedGil released;
+  engine.save_plan(plan_path);
+}
+
 void define(nb::module_& module) {
   // A model that a daemon thread or a global still holds at exit is no leak.
   nb::set_leak_warnings(false);
@@ -203,6 +209,7 @@ void define(nb::module_& module) {
       .def("signatures", signature_names)
       .def("inputs", [](const PictureEngine& engine) { return describe_specs(engine.signature().inputs); })
       .def("outputs", [](const PictureEngine& engine) { return describe_specs(engine.signature().outputs); })
+      .def("save", save)
       .def("detect", detect)
       .def("classify", classify_picture)
       .def("run", run, nb::arg().none(), nb::arg().none(), nb::arg().none());

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "api/settings.h"
 #include "base/text.h"
 #include "codecs/npy.h"
 #include "codecs/picture.h"
@@ -78,10 +79,10 @@ bool has_ending(const std::string& path, std::initializer_list<std::string_view>
   return std::ranges::count(endings, lowered(fs::path(path).extension().string())) > 0;
 }
 
-Feeds::Feeds(const Engine& engine, const Strings& arguments, PictureOptions options, Notify notify)
+Feeds::Feeds(const Engine& engine, const Strings& arguments, const PictureOptions& options, Notify notify)
     : engine_(engine),
       signature_(engine.signature()),
-      options_(std::move(options)),
+      options_(with_settings(options, engine.settings())),
       notify_(notify),
       fixed_(signature_.inputs.size()) {
   for (const std::string& argument : arguments) {
@@ -94,7 +95,7 @@ Feeds::Feeds(const Engine& engine, const Strings& arguments, PictureOptions opti
     }
   }
   require(
-      options_.empty() || uses_options_,
+      options_.empty() || options_.is_stored || uses_options_,
       "--preprocess, --channels, --mean, --std and --resize apply only to a picture that is fed to a numeric "
       "input; leave them out");
 }

@@ -21,7 +21,7 @@ bool has_ending(const std::string& path, std::initializer_list<std::string_view>
 class Feeds {
  public:
   // `engine` must outlive this.
-  Feeds(const Engine& engine, const Strings& arguments, PictureOptions options, Notify notify);
+  Feeds(const Engine& engine, const Strings& arguments, const PictureOptions& options, Notify notify);
 
   // The paths of the series; empty without one.
   const Strings& pictures() const { return pictures_; }

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "api/settings.h"
 #include "base/text.h"
 #include "tools/table.h"
 #include "vision/prepare.h"
@@ -87,12 +88,16 @@ void describe_detector(const Detector& detector, Inspection& inspection) {
     inspection.report.repairs.emplace_back(
         "Boxes are decoded with keras-retinanet's default anchors, as raw heads store none; --anchors "
         "overrides them.");
-  const ArraySpec& input = inspection.signature.inputs.at(detector.input);
+}
+
+std::string describe_recipe(const Signature& signature, const PictureOptions& stored,
+                            const Detector* detector) {
+  if (!detector && stored.empty()) return "";
   try {
-    inspection.recipe = PicturePreparer({}, input.dtype, input.shape, &detector).describe();
+    const ArraySpec& input = signature.inputs.at(detector ? detector->input : signature.only_input());
+    return PicturePreparer(stored, input.dtype, input.shape, detector).describe();
   } catch (const Error&) {
-    // It takes no single picture, or the user must say how.
-    inspection.recipe.clear();
+    return "";  // it takes no single picture, or the user must say how
   }
 }
 
@@ -110,16 +115,20 @@ Inspection inspect(const std::string& path, const EngineOptions& options) {
   const ThreadPool::Scope scope(&threads);
   ImportOptions import = options.import;
   import.takes_any_signature = true;
-  Imported imported = import_model(path, import);
+  Plan imported = open_model(path, import);
+  if (imported.is_from_file) imported.report.format = "plan of a " + imported.report.format;
   Entry& entry = imported.module.entries.at(0);
   std::optional<Detector> detector;
   if (imported.report.unsupported.empty()) {
-    detector = with_context([&] { return printable(path); },
-                            [&] { return apply_detection_options(entry, options.detections); });
+    detector = with_context(
+        [&] { return printable(path); },
+        [&] { return apply_detection_options(entry, adopt_options(imported.settings, options.detections)); });
   }
   Inspection inspection{path, std::move(imported.report), Signature::of(entry, *entry.graph),
                         is_stateful(imported.module)};
   if (detector) describe_detector(*detector, inspection);
+  inspection.recipe = describe_recipe(inspection.signature, with_settings({}, imported.settings),
+                                      detector ? &*detector : nullptr);
   return inspection;
 }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <set>
 
+#include "api/settings.h"
 #include "base/text.h"
 #include "codecs/ppm.h"
 #include "vision/draw.h"
@@ -20,7 +21,7 @@ class Runner {
         notify_(notify),
         signature_(feeds.signature()),
         detector_(engine.detector(signature_)),
-        names_(options.labels_path) {
+        names_(options.labels_path, setting(engine.settings(), "labels")) {
     if (gives_boxes() && detector_->assumes_anchors) notify(kAssumedAnchors);
   }
 

@@ -1,7 +1,6 @@
 #include "vision/decoding.h"
 
 #include "base/convert.h"
-#include "base/file.h"
 #include "base/text.h"
 #include "lower/detection.h"
 #include "ops/elementwise.h"
@@ -114,15 +113,14 @@ void give_table(Entry& entry, Builder& builder, Detector& detector) {
   detector.boxes = 0;
 }
 
-void read_anchors(const std::string& path, Detector& detector) {
+void read_anchors(const DetectionOptions& options, Detector& detector) {
   require(detector.form == Form::raw_heads,
           "--anchors is for a RetinaNet that ends at its raw heads, and this model decodes its own boxes; "
           "leave it out");
-  const auto file = MappedFile::open(path);
   detector.assumes_anchors = false;
-  with_context([&] { return printable(path); },
+  with_context([&] { return printable(options.anchors); },
                [&] {
-                 detector.anchors = parse_anchor_settings(file->bytes());
+                 detector.anchors = parse_anchor_settings(options.anchors_text);
                  require_fitting_anchors(detector);
                });
 }
@@ -146,7 +144,7 @@ std::optional<Detector> apply_detection_options(Entry& entry, const DetectionOpt
         "these are "
         "neither; leave them out");
   }
-  if (!options.anchors.empty()) read_anchors(options.anchors, *detector);
+  if (!options.anchors.empty()) read_anchors(options, *detector);
   if (options.form.empty()) return detector;
 
   Builder builder(*entry.graph);

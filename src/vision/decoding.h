@@ -14,8 +14,9 @@ namespace thaw::core {
 
 // As the user gave them; empty where they gave nothing.
 struct DetectionOptions {
-  std::string form;     // "boxes" or "table"
-  std::string anchors;  // a path
+  std::string form;          // "boxes" or "table"
+  std::string anchors;       // a path
+  std::string anchors_text;  // what that file holds
 };
 
 // Recognises a detector, and gives the entry the outputs that the options ask for. Fails if they do not

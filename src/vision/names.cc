@@ -14,10 +14,11 @@ bool is_background(std::string_view name) {
 
 }  // namespace
 
-ClassNames::ClassNames(std::string path) : path_(std::move(path)) {
-  if (path_.empty()) return;
-  const auto file = MappedFile::open(path_);
-  labels_ = with_context([&] { return printable(path_); }, [&] { return parse_labels(file->bytes()); });
+ClassNames::ClassNames(const std::string& path, std::string stored)
+    : path_(path.empty() ? "the plan's labels" : path), file_(std::move(stored)) {
+  if (path.empty() && file_.empty()) return;
+  if (!path.empty()) file_ = MappedFile::open(path)->bytes();
+  labels_ = with_context([&] { return printable(path_); }, [&] { return parse_labels(file_); });
 }
 
 Labels ClassNames::fitted_to(int64_t classes) const {

@@ -13,7 +13,10 @@ namespace thaw::core {
 // The user's label file, applied to results. Without a file nothing gets a name. Errors name the file.
 class ClassNames {
  public:
-  explicit ClassNames(std::string path);
+  // Without a path, `stored` is the file that a plan holds, if it is not empty.
+  explicit ClassNames(const std::string& path, std::string stored = {});
+
+  const std::string& file() const { return file_; }  // its contents
 
   // Each fails if the file does not fit the model.
   void name(Classification& classes) const;
@@ -23,6 +26,7 @@ class ClassNames {
 
  private:
   std::string path_;
+  std::string file_;
   std::optional<Labels> labels_;
 };
 

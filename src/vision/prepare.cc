@@ -40,6 +40,7 @@ std::string origin_of(const PictureOptions& options, const Detector* detector, D
     return fmt::format("{}a guess, as the model is a {}", options.empty() ? "" : "in part ",
                        detector->description);
   }
+  if (options.is_stored && options.recipe.sets_range()) return "from the plan";
   return options.recipe.sets_range() ? "as given" : fmt::format("as the input is {}", dtype);
 }
 

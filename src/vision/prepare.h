@@ -16,6 +16,7 @@ struct PictureOptions {
   RecipeOptions recipe;
   std::string resize;
   std::string orientation;
+  bool is_stored = false;  // they are a plan's, and so need not be used
 
   // Whether nothing is said of a numeric input; the orientation also applies to a string.
   bool empty() const { return !recipe.sets_range() && recipe.channels.empty() && resize.empty(); }

@@ -26,6 +26,7 @@ struct Plan {
   ImportReport report;
   PlanSettings settings;
   std::optional<PlanRecord> record;
+  bool is_from_file = false;  // and so simplified already
 };
 
 // Whether `path` is a file that starts as a plan does.

@@ -105,6 +105,7 @@ Plan read_plan(const std::string& path, const ImportOptions& options) {
   return with_context([&] { return printable(path); },
                       [&] {
                         Plan plan = plan::read_file(file);
+                        plan.is_from_file = true;
                         plan.report.file_bytes = std::ssize(file->bytes());
                         plan::apply_choices(plan, options);
                         return plan;

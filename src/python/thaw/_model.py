@@ -90,6 +90,13 @@ class Model:
         """A new session, whose variables have their saved values."""
         return Session(self)
 
+    def save(self, path: Path) -> None:
+        """Writes a plan, whose name ends in .thaw, with the options that the model was loaded with.
+
+        Variables get their saved values, not those that runs have given them.
+        """
+        self._engine.save(os.fsencode(path))
+
     def __repr__(self) -> str:
         inputs, outputs = ([spec.name for spec in specs] for specs in (self.inputs, self.outputs))
         return f"<thaw.Model from {inputs} to {outputs}>"

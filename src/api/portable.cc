@@ -1,0 +1,63 @@
+#include "api/portable.h"
+
+#include <filesystem>
+
+#include "base/denormals.h"
+#include "base/text.h"
+#include "codecs/text_file.h"
+#include "rewrite/rules.h"
+
+namespace thaw::core {
+namespace {
+
+void simplify(Graph& graph) {
+  const FlushDenormals flush;  // folding must give what a run would
+  rewrite(graph, portable_rules());
+}
+
+}  // namespace
+
+Plan open_model(const std::string& path, const ImportOptions& options) {
+  if (is_plan(path)) return read_plan(path, options);
+  Imported imported = import_model(path, options);
+  return {std::move(imported.module), std::move(imported.report)};
+}
+
+PortableModel::PortableModel(Plan plan)
+    : plan_(std::move(plan)), is_simplified_(plan_.module.entries.size(), plan_.is_from_file) {}
+
+Entry PortableModel::entry(size_t index, bool simplified) const {
+  const Entry& kept = plan_.module.entries.at(index);
+  const std::lock_guard lock(mutex_);
+  if (simplified && !is_simplified_[index]) {
+    simplify(*kept.graph);
+    is_simplified_[index] = true;
+  }
+  return {kept.signature, kept.input_names, kept.output_names, kept.defaults, kept.graph->clone()};
+}
+
+std::unique_ptr<Graph> PortableModel::initializer() const {
+  return plan_.module.initializer ? plan_.module.initializer->clone() : nullptr;
+}
+
+void PortableModel::save(const std::string& path, PlanSettings settings,
+                         std::optional<PlanRecord> record) const {
+  AtomicFile file(path);
+  Plan plan{{{}, initializer()}, plan_.report, std::move(settings), std::move(record)};
+  if (plan.module.initializer) simplify(*plan.module.initializer);
+  for (size_t i = 0; i < plan_.module.entries.size(); ++i) plan.module.entries.push_back(entry(i, true));
+  write_plan(plan, file);
+  file.commit();
+}
+
+void require_plan_name(const std::string& path) {
+  const std::string ending = lowered(std::filesystem::path(path).extension().string());
+  if (ending == ".thaw") return;
+  require(!ending.empty(), "{} has no ending to choose the format by; end it in .thaw", quote(path));
+  const std::map<std::string, std::string> kinds{
+      {".onnx", "ONNX"}, {".xml", "OpenVINO IR"}, {".pb", "a frozen graph"}};
+  refuse("writing {} ({}) is not supported; name a plan, which ends in .thaw",
+         kinds.contains(ending) ? kinds.at(ending) : "this format", printable(ending));
+}
+
+}  // namespace thaw::core

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <mutex>
+
+#include "formats/plan/plan.h"
+
+namespace thaw::core {
+
+// A plan, or a model of any other format as a plan without settings.
+Plan open_model(const std::string& path, const ImportOptions& options);
+
+// What an engine keeps of its model so that it can be saved. The copies that it hands out share its weights.
+class PortableModel {
+ public:
+  explicit PortableModel(Plan plan);
+
+  const PlanSettings& settings() const { return plan_.settings; }
+  const std::optional<PlanRecord>& record() const { return plan_.record; }
+  // Each entry is simplified once, when that is first asked for.
+  Entry entry(size_t index, bool simplified) const;
+  std::unique_ptr<Graph> initializer() const;  // may be null
+
+  // Atomically, with these settings and this record in place of its own.
+  void save(const std::string& path, PlanSettings settings, std::optional<PlanRecord> record) const;
+
+ private:
+  Plan plan_;
+  mutable std::mutex mutex_;  // guards the entries' graphs and the flags
+  mutable std::vector<bool> is_simplified_;
+};
+
+// Refuses a name that does not end in .thaw, as the ending chooses the format.
+void require_plan_name(const std::string& path);
+
+}  // namespace thaw::core
