@@ -48,7 +48,8 @@ def outline(rng: random.Random, name: str) -> np.ndarray:
     angles = np.linspace(0, 2 * math.pi, len(distances), endpoint=False)
     angles += upright + rng.uniform(-0.25, 0.25)
     corners = np.stack([distances * np.sin(angles), -distances * np.cos(angles)], axis=1)
-    return corners - corners.min(axis=0)
+    corners -= corners.min(axis=0)
+    return corners
 
 
 def scene(
@@ -103,7 +104,7 @@ def detector() -> Any:
     c3 = block(block(block(block(picture, 8, 2), 16, 2), 24, 2), 24, 1)
     c4 = block(block(c3, 32, 2), 32, 1)
     c5 = block(c4, 32, 2)
-    pyramid = getattr(retinanet, "__create_pyramid_features")  # noqa: B009
+    pyramid = getattr(retinanet, "__create_pyramid_features")
     return retinanet.retinanet(
         picture,
         [c3, c4, c5],

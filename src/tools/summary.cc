@@ -76,7 +76,8 @@ std::string show_classes(const Classification& classes) {
 std::string show_detections(const std::vector<Detection>& detections, float best_score) {
   if (detections.empty()) return fmt::format("  nothing found; the best score is {:.4f}\n", best_score);
   Table table(">>>>>><");
-  const bool has_names = std::ranges::any_of(detections, [](const auto& found) { return !found.name.empty(); });
+  const bool has_names =
+      std::ranges::any_of(detections, [](const auto& found) { return !found.name.empty(); });
   table.add({"score", "x1", "y1", "x2", "y2", "class", has_names ? "name" : ""});
   for (const auto& [box, score, label, name] : detections) {
     Strings row{fmt::format("{:.4f}", score)};

@@ -1,6 +1,7 @@
 #include "vision/detections.h"
 
 #include <cmath>
+#include <tuple>
 
 #include "base/convert.h"
 
@@ -76,7 +77,8 @@ std::vector<Detection> read_detections(const Detector& detector, const NamedArra
     }
     detections.push_back(std::move(row.detection));
   }
-  std::ranges::stable_sort(detections, std::greater(), &Detection::score);
+  std::ranges::sort(detections, {},
+                    [](const Detection& one) { return std::tuple(-one.score, one.label, one.box); });
   return detections;
 }
 

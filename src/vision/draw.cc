@@ -157,7 +157,7 @@ Tensor draw_mask(const Tensor& picture, const Mask& mask, const PicturePlacement
   Canvas canvas(picture);
   const std::map<int64_t, int64_t> areas = tint(canvas, mask.classes, placement);
   std::vector<std::pair<int64_t, int64_t>> largest(areas.begin(), areas.end());
-  std::ranges::stable_sort(largest, std::greater(), &std::pair<int64_t, int64_t>::second);
+  std::ranges::sort(largest, {}, [](const auto& entry) { return std::pair(-entry.second, entry.first); });
   largest.resize(std::min(largest.size(), kMostCaptions));
   for (const auto& [label, area] : largest) {
     const auto named = labels.names.find(label);

@@ -26,15 +26,21 @@ TEST(Labels, EveryFormGivesTheSameNames) {
            "index,mid,display_name,note\n0,/m/1,cat,\n1.0,/m/2,\"tench, Tinca tinca\",a\n2,/m/3,green box,b",
            "0:cat\n1:tench, Tinca tinca\n2:green box",
            "0 cat\n1 tench, Tinca tinca\n2 green box",
-           "# map\r\nitem\r\n{ id: 0 name: 'cat' }\r\nitem { name: '/m/2' id: 1 display_name: 'tench, Tinca "
-           "tinca' }"
-           "item { id: 2 name: \"green box\" keypoints { id: 7 } }",
            R"(["cat", "tench, Tinca tinca", "green box"])",
            R"({"2": "green box", "0": "cat", "1": ["n01440764", "tench, Tinca tinca"]})",
            R"({"green box": 2, "cat": 0, "tench, Tinca tinca": 1})",
        }) {
     EXPECT_EQ(parse_labels(text).names, wanted) << text;
   }
+}
+
+TEST(Labels, ReadsALabelMap) {
+  const Labels labels = parse_labels(R"(# pets
+      item
+      { id: 1 name: 'cat' }
+      item { name: "/m/2" id: 3 display_name: "dog" keypoints { id: 7 } })");
+  EXPECT_EQ(labels.names, (Names{{1, "cat"}, {3, "dog"}}));
+  EXPECT_THAT([] { parse_labels("item { id: cat }"); }, ThrowsMessage<Error>(HasSubstr("line 1")));
 }
 
 TEST(Labels, NamesMayLookLikeNumbersOrJson) {
