@@ -39,6 +39,13 @@ def test_a_cut_takes_its_shape_from_the_feed(network):
     assert model.run(floats(3, 9))["net/sum"].shape == (3, 2)
 
 
+def test_a_placeholder_that_nothing_reads_is_no_output():
+    with new_graph() as graph:
+        placeholder()
+        tf.negative(2.0, "y")
+    assert load(graph).run({}) == {"y": -2}
+
+
 def test_shape_and_set(network):
     model = load(network, shape=[2, None], set={"gain": 0.5})
     assert model.inputs == [("x", "float32", (2, None))]

@@ -14,10 +14,8 @@ PEER_OPS = ROOT.parent / "shared" / "peer-ops.tsv"
 
 @pytest.fixture
 def tested(request):
-    collected = {item.path.name for item in request.session.items}
-    if request.config.option.keyword or any(
-        path.name not in collected for path in Path(__file__).parent.rglob("test_*.py")
-    ):
+    config = request.config
+    if config.option.keyword or config.args_source != pytest.Config.ArgsSource.TESTPATHS:
         pytest.skip("needs the whole suite")
     return compared_ops
 

@@ -123,7 +123,8 @@ class OutputFinder : Edges {
     for (const bool must_be_fed : {true, false}) {
       if (!nodes.empty()) break;
       nodes = select([&](int node) {
-        return (is_fed_[node] || !must_be_fed) && !is_chore(node) && !is_inner_[node] && is_unused(node);
+        return (is_fed_[node] || !must_be_fed) && !is_one_of(op(node), kPlaceholderOps) && !is_chore(node) &&
+               !is_inner_[node] && is_unused(node);
       });
     }
     std::ranges::sort(nodes);
