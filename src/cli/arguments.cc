@@ -24,7 +24,8 @@ constexpr const char* kMainHelp =
     "  thaw run retinanet.h5 street.jpg --labels classes.csv --draw out.png\n"
     "  thaw run saved_model/ inputs.npz -o outputs.npz\n\n"
     "`thaw COMMAND --help` lists a command's options.\n"
-    "Exit status: 0 done; 2 bad usage, file or input; 3 unsupported; 4 a fault of Thaw's or of the machine.";
+    "Exit status: 0 done; 1 `verify` found a difference; 2 bad usage, file or input; 3 unsupported;\n"
+    "4 a fault of Thaw's or of the machine.";
 
 // The options under one heading of a command's help.
 struct Section {
@@ -93,6 +94,15 @@ void define_commands(CLI::App& app, Arguments& arguments) {
   add_model_command(app, "inspect", "Show a model's inputs, outputs, repairs and unsupported operations",
                     arguments);
 
+  CLI::App& verify =
+      add_model_command(app, "verify", "Check the answers, and name the first node that differs", arguments);
+  add_feeds(verify, arguments);
+  const Section checks{verify, "Checks"};
+  checks.add("--against", "WHAT", arguments.against,
+             "reference (default), tensorflow, an .npz of answers, or another model");
+  checks.add("--python", "PATH", arguments.python, "The Python that has TensorFlow; default: python3");
+  checks.add("--my-input", "FILE.npy", arguments.my_input, "What your own code made of the picture");
+
   CLI::App& bench =
       add_model_command(app, "bench", "Measure load time, latency, throughput and memory", arguments);
   add_feeds(bench, arguments);
@@ -149,6 +159,7 @@ Arguments parse_arguments(int count, const char* const* words, std::string_view 
   const std::string name = app.get_subcommands()[0]->get_name();
   if (name == "run") arguments.command = Command::run;
   if (name == "inspect") arguments.command = Command::inspect;
+  if (name == "verify") arguments.command = Command::verify;
   if (name == "bench") arguments.command = Command::bench;
   if (name == "ops") arguments.command = Command::ops;
   return arguments;

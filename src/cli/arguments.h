@@ -8,7 +8,7 @@
 
 namespace thaw::core {
 
-enum class Command { print, run, inspect, bench, ops };
+enum class Command { print, run, inspect, verify, bench, ops };
 
 // The command line, as typed.
 struct Arguments {
@@ -42,6 +42,9 @@ struct Arguments {
   std::optional<float> threshold;
   std::string output;
   std::string draw;
+  std::string against;
+  std::string python;
+  std::string my_input;
   bool json = false;
   bool profile = false;
   double seconds = 2;

@@ -138,21 +138,36 @@ void bench_command(const Arguments& arguments) {
   print(arguments.json ? to_json(result) : to_string(result));
 }
 
+bool verify_command(const Arguments& arguments) {
+  const Verification result =
+      verify(arguments.model, engine_options(arguments), arguments.feeds, picture_options(arguments),
+             {arguments.against, arguments.python, arguments.my_input}, notify);
+  print(arguments.json ? to_json(result) : to_string(result));
+  return result.agrees();
+}
+
 }  // namespace
 
-void execute(const Arguments& arguments) {
+bool execute(const Arguments& arguments) {
   switch (arguments.command) {
     case Command::print:
-      return print(arguments.text);
+      print(arguments.text);
+      break;
     case Command::run:
-      return run_command(arguments);
+      run_command(arguments);
+      break;
     case Command::inspect:
-      return inspect_command(arguments);
+      inspect_command(arguments);
+      break;
+    case Command::verify:
+      return verify_command(arguments);
     case Command::bench:
-      return bench_command(arguments);
+      bench_command(arguments);
+      break;
     case Command::ops:
-      return print(join(supported_tensorflow_ops(), "\n") + "\n");
+      print(join(supported_tensorflow_ops(), "\n") + "\n");
   }
+  return true;
 }
 
 }  // namespace thaw::core

@@ -4,7 +4,7 @@
 
 namespace thaw::core {
 
-// Throws an Error for any exit status but 0.
-void execute(const Arguments& arguments);
+// False if a check found a difference. Throws an Error for any other exit status but 0.
+bool execute(const Arguments& arguments);
 
 }  // namespace thaw::core

@@ -7,6 +7,7 @@
 
 namespace {
 
+constexpr int kDifference = 1;
 constexpr int kBadInput = 2;
 constexpr int kUnsupported = 3;
 constexpr int kFault = 4;
@@ -17,8 +18,7 @@ int main(int count, char** words) {
   using namespace thaw::core;
   std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on file sizes is an error, which cleans up
   try {
-    execute(parse_arguments(count, words, version()));
-    return 0;
+    return execute(parse_arguments(count, words, version())) ? 0 : kDifference;
   } catch (const Error& error) {
     notify(error.what());
     if (error.fault() == Fault::bad_input) return kBadInput;

@@ -17,10 +17,11 @@ class ThreadPool;
 class Observer {
  public:
   virtual ~Observer() = default;
-  // The tensors are valid during this call alone. Nodes that own regions are seen only through their
-  // contents.
+  // The tensors are valid during this call alone. Of a node that owns regions, it sees the contents.
   virtual void on_node(const Node& node, std::string_view kernel, std::span<Tensor* const> inputs,
                        std::span<Tensor* const> outputs, double seconds) = 0;
+  // The results of a loop or a condition.
+  virtual void on_regions_done(const Node& /*node*/, std::span<Tensor* const> /*outputs*/) {}
 };
 
 struct RunOptions {

@@ -77,6 +77,9 @@ void Executor::run_instructions(const Block& block, bool is_first_step) {
     } else {
       run_branch(instruction);
     }
+    if (options_->observer && !instruction.blocks.empty()) {
+      options_->observer->on_regions_done(*instruction.node, prepared_[instruction.index].outputs);
+    }
     release(instruction.releases);
     if (is_main && instruction.index % 8 == 7) stop_if_asked();
   }

@@ -1,3 +1,12 @@
 find_package(nlohmann_json REQUIRED)
 
 thaw_library(tools PUBLIC thaw_api thaw_vision PRIVATE thaw_ops thaw_cpu nlohmann_json::nlohmann_json)
+
+file(GLOB verify_sources CONFIGURE_DEPENDS verify/*.cc)
+target_sources(thaw_tools PRIVATE ${verify_sources})
+
+# The command carries the script that runs TensorFlow, as a string.
+file(READ verify/run_tensorflow.py script)
+file(CONFIGURE OUTPUT run_tensorflow.py.inc CONTENT "R\"python(@script@)python\"" @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS verify/run_tensorflow.py)
+set_source_files_properties(verify/tensorflow_side.cc PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})

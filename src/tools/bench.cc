@@ -4,11 +4,10 @@
 #include <cmath>
 #include <fstream>
 #include <numeric>
-#include <random>
 
-#include "base/convert.h"
 #include "base/text.h"
 #include "cpu/backend.h"
+#include "tools/generate.h"
 #include "tools/table.h"
 
 namespace thaw::core {
@@ -36,27 +35,11 @@ std::vector<double> repeat(double seconds, size_t fewest, FunctionRef<void()> wo
   return times;
 }
 
-// Floats from 0 to 1 and pixels from 0 to 255. Other integers are 0, which any table of indices has.
-Tensor generate(const ArraySpec& input) {
-  Shape shape = input.shape;
-  if (shape.rank() > 0 && shape[0] == kUnknown) shape.set(0, 1);
-  require(input.dtype != DType::string, "the input {} takes strings, which cannot be made up; give a feed",
-          quote(input.name));
-  require(shape.is_static(), "the input {} is {}; give a feed, or fix its open dimensions with --shape",
-          quote(input.name), describe_type(input));
-  if (!is_float(input.dtype) && input.dtype != DType::uint8) return Tensor::zeros(input.dtype, shape);
-  Tensor values = Tensor::allocate(DType::float32, shape);
-  std::minstd_rand random;
-  std::uniform_real_distribution<float> uniform(0, is_float(input.dtype) ? 1 : 255);
-  for (float& value : values.elements<float>()) value = uniform(random);
-  return convert(values, input.dtype);
-}
-
 std::vector<Tensor> complete_feeds(const Signature& signature, const Feeds& feeds) {
   std::vector<Tensor> tensors =
       feeds.pictures().empty() ? feeds.fixed() : feeds.with_picture(feeds.pictures()[0]);
   for (size_t i = 0; i < tensors.size(); ++i) {
-    if (!tensors[i] && !signature.inputs[i].has_fallback()) tensors[i] = generate(signature.inputs[i]);
+    if (!tensors[i] && !signature.inputs[i].has_fallback()) tensors[i] = generate_input(signature.inputs[i]);
   }
   signature.check_feeds(tensors);  // so that no conversion is timed
   return tensors;

@@ -8,6 +8,7 @@
 
 #include "base/convert.h"
 #include "codecs/text_file.h"
+#include "tools/verify/sides.h"
 
 namespace thaw::core {
 namespace {
@@ -146,7 +147,49 @@ Json layer(const LayerProfile& profile, double all_seconds) {
           {"gflops", profile.flops > 0 ? Json(profile.flops / profile.seconds / 1e9) : Json()}};
 }
 
+Json with_agreement(Json object, const Agreement& agreement) {
+  object["agrees"] = agreement.holds;
+  object["error"] = real(agreement.error);
+  object["allowed"] = real(agreement.allowed);
+  object["description"] = agreement.description;
+  return object;
+}
+
+Json check(const Check& done) {
+  const auto output_check = [](const OutputCheck& each) {
+    return each.agreement ? with_agreement(spec(each.output), *each.agreement) : spec(each.output);
+  };
+  Json first;
+  if (done.first) {
+    first = with_agreement({{"node", without_index_zero(done.first->mark)},
+                            {"step", done.first->step > 0 ? Json(done.first->step) : Json()}},
+                           done.first->agreement);
+  }
+  return {{"file", done.feed.empty() ? Json() : Json(done.feed)},
+          {"agrees", done.agrees},
+          {"outputs", list_of(done.outputs, output_check)},
+          {"inner_tensors", done.inner_tensors},
+          {"first_difference", first},
+          {"notes", done.notes}};
+}
+
 }  // namespace
+
+std::string to_json(const Verification& verification) {
+  Json document = {{"agrees", verification.agrees()},
+                   {"against", verification.against},
+                   {"checks", list_of(verification.checks, check)}};
+  if (const std::optional<Explanation>& explanation = verification.preprocessing) {
+    const auto mistake = [](const Mistake& each) {
+      return Json{{"kind", each.kind}, {"what", each.what}, {"fix", each.fix}};
+    };
+    document["preprocessing"] = {{"mistakes", list_of(explanation->mistakes, mistake)},
+                                 {"notes", explanation->notes}};
+  }
+  document["compared"] = verification.compared;
+  document["not_compared"] = verification.not_compared;
+  return dump(document);
+}
 
 std::string to_json(const Result& one) { return dump(result(one)); }
 

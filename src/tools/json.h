@@ -5,6 +5,7 @@
 #include "tools/bench.h"
 #include "tools/inspect.h"
 #include "tools/run.h"
+#include "tools/verify/verify.h"
 
 // What --json prints: one line of ASCII, with its line end.
 
@@ -19,5 +20,6 @@ std::string to_json(const Result& one);
 std::string to_json(const Results& results);
 std::string to_json(const Inspection& inspection);
 std::string to_json(const Benchmark& benchmark);
+std::string to_json(const Verification& verification);
 
 }  // namespace thaw::core

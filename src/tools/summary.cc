@@ -12,21 +12,6 @@ namespace {
 constexpr int64_t kElementsShown = 10;
 constexpr size_t kLongestStringShown = 60;
 
-std::string show_element(const Tensor& element) {
-  const DType dtype = element.dtype();
-  if (dtype == DType::boolean) return element.item<bool>() ? "true" : "false";
-  if (dtype == DType::uint64) return std::to_string(element.item<uint64_t>());
-  if (is_integer(dtype)) return std::to_string(element.to_int());
-  if (is_float(dtype)) return fmt::format("{:.6g}", element.to_number());
-  if (is_complex(dtype)) {
-    const Complex128 value = convert(element, DType::complex128).item<Complex128>();
-    return fmt::format("{:.6g}{:+.6g}j", value.real(), value.imag());
-  }
-  const std::string_view text = element.item<std::string>();
-  if (text.size() <= kLongestStringShown) return quote(text);
-  return fmt::format("{}... ({} bytes)", quote(text.substr(0, kLongestStringShown)), text.size());
-}
-
 std::string show_statistics(const Tensor& tensor) {
   const Tensor values = convert(tensor, DType::float64);
   double least = INFINITY;
@@ -89,6 +74,21 @@ std::string show_detections(const std::vector<Detection>& detections, float best
 }
 
 }  // namespace
+
+std::string show_element(const Tensor& element) {
+  const DType dtype = element.dtype();
+  if (dtype == DType::boolean) return element.item<bool>() ? "true" : "false";
+  if (dtype == DType::uint64) return std::to_string(element.item<uint64_t>());
+  if (is_integer(dtype)) return std::to_string(element.to_int());
+  if (is_float(dtype)) return fmt::format("{:.6g}", element.to_number());
+  if (is_complex(dtype)) {
+    const Complex128 value = convert(element, DType::complex128).item<Complex128>();
+    return fmt::format("{:.6g}{:+.6g}j", value.real(), value.imag());
+  }
+  const std::string_view text = element.item<std::string>();
+  if (text.size() <= kLongestStringShown) return quote(text);
+  return fmt::format("{}... ({} bytes)", quote(text.substr(0, kLongestStringShown)), text.size());
+}
 
 std::string to_string(const Result& result) {
   const bool is_of_picture = result.is_of_picture();

@@ -6,6 +6,9 @@
 
 namespace thaw::core {
 
+// A scalar, briefly.
+std::string show_element(const Tensor& element);
+
 // A few lines for a person.
 std::string to_string(const Result& result);
 

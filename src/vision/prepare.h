@@ -34,6 +34,7 @@ class PicturePreparer {
   Tensor prepare(const Tensor& picture) const;
   PicturePlacement place(PictureSize picture) const { return resize_.place(picture); }
   const Recipe& recipe() const { return recipe_; }
+  bool has_fixed_size() const { return layout_.size.height != kUnknown && layout_.size.width != kUnknown; }
   bool is_channels_first() const { return layout_.axes.ends_with("CHW"); }
   // With where the recipe came from.
   std::string describe() const;
