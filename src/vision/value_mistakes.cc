@@ -122,7 +122,11 @@ class ValueJudge {
     const std::string what = fmt::format(
         "Wrong scale: the pixels are on a scale of {}, and the model takes {}.", range_of(scaled), wanted);
     if (wants_bytes && has_slopes(Mapping::of("unit"))) return {"scale", what, "Do not divide by 255."};
-    return {"scale", what, fmt::format("From pixels x of 0 to 255, compute {}.", formula())};
+    if (wants_bytes) return {"scale", what, "Do not scale the pixels."};
+    const std::array divisors{1 / wanted_.slope[0], 1 / wanted_.slope[1], 1 / wanted_.slope[2]};
+    return {"scale", what,
+            fmt::format("Divide the pixels of 0 to 255 by {}{}, and by nothing else.", listed(divisors),
+                        wanted_.has_mean() ? " once the mean is subtracted" : "")};
   }
 
   std::optional<Mistake> mean_mistake(const Mapping& scaled) const {
@@ -133,9 +137,10 @@ class ValueJudge {
       means[i] = -wanted_.offset[i] / wanted_.slope[i] + 0.0;
       before[i] = -means[i] * scaled.slope[i];
     }
+    const bool is_left_out = wanted_.has_mean() && follows(scaled);
     for (const Mapping& right : {scaled.with_offset(before), scaled.with_offset(wanted_.offset)}) {
-      if (follows(right) || (is_swapped_ && follows(scaled.with_offset(right.reversed().offset))))
-        return std::nullopt;
+      const Mapping swapped = scaled.with_offset(right.reversed().offset);
+      if (!is_left_out && (follows(right) || (is_swapped_ && follows(swapped)))) return std::nullopt;
     }
     const std::string wanted = listed(std::span(means).first(fits_.size()));
     const std::string order = fits_.size() == 1 || !wanted.starts_with('[') ? ""
@@ -144,7 +149,7 @@ class ValueJudge {
     const std::string fix = wanted_.has_mean()
                                 ? fmt::format("Subtract {}{} from the pixels of 0 to 255.", wanted, order)
                                 : "Subtract nothing.";
-    if (follows(scaled)) return Mistake{"mean", "The mean is not subtracted.", fix};
+    if (is_left_out) return Mistake{"mean", "The mean is not subtracted.", fix};
     std::vector<double> taken;
     for (size_t i = 0; i < fits_.size(); ++i)
       taken.push_back(std::round(-excess(scaled, i) / scaled.slope[i]) + 0.0);

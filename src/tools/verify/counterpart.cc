@@ -30,6 +30,8 @@ class TensorFlow : public Counterpart {
  public:
   TensorFlow(ModelPair& model, const std::string& python)
       : job_{python.empty() ? "python3" : python, model.path(), model.options().import, model.plain()} {
+    require(model.fast().format() != "plan",
+            "TensorFlow cannot read a plan; verify the model that it was made of, or name that in --against");
     require(model.options().detections.form.empty(),
             "TensorFlow runs the model as it was saved, without --detections; leave that out");
     job_.plain.graph(job_.plain.signature()).walk([&](const Node& node) {
