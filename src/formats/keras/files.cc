@@ -94,6 +94,8 @@ std::string weights_attribute(const WeightFile* weights, const std::string& name
 void identify_writer(Saved& saved) {
   Origin& origin = saved.origin;
   if (saved.version.empty()) saved.version = saved.model["keras_version"].text("");
+  if (saved.version.empty() && !saved.model["module"])
+    saved.version = weights_attribute(saved.weights, "keras_version");
   // Only Keras 3 and the first releases of Keras 1 leave the version out of their JSON.
   origin.major = saved.model["module"] ? 3 : 1;
   origin.minor = origin.major == 3 ? std::numeric_limits<int>::max() : 0;
@@ -128,12 +130,14 @@ Imported import_saved(Saved saved, const ImportOptions& options) {
 
 Config parse_json(std::string_view bytes) { return Config::parse(decode_text(bytes)); }
 
-// Null unless it is a plain file, and no link to one elsewhere.
+// Null unless it is a plain file. A link is an error, since passing over it could change the answers.
 std::shared_ptr<const MappedFile> file_in(const fs::path& folder, const std::string& name) {
   std::error_code error;
   const fs::path path = fs::canonical(folder, error) / name;
-  return fs::is_regular_file(path, error) && fs::canonical(path, error) == path ? MappedFile::open(path)
-                                                                                : nullptr;
+  if (!fs::is_regular_file(path, error)) return nullptr;
+  require(fs::canonical(path, error) == path,
+          "{} is a symbolic link, which Thaw never follows; copy the folder with cp -rL", quote(name));
+  return MappedFile::open(path);
 }
 
 }  // namespace
@@ -174,7 +178,7 @@ Imported import_json(const std::string& path, std::string_view bytes, const Impo
     return asset ? std::optional(std::string(asset->bytes())) : std::nullopt;
   };
   ImportOptions with_weights = options;
-  if (options.weights.empty()) with_weights.weights = folder / kWeights;
+  if (options.weights.empty() && file_in(folder, kWeights)) with_weights.weights = folder / kWeights;
   return import_saved(saved, with_weights);
 }
 

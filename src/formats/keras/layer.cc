@@ -15,6 +15,38 @@
 namespace thaw::core::keras {
 namespace {
 
+// Names that people often gave to classes of their own, which compute something else.
+struct Namesake {
+  std::string_view names;
+  int major, minor;          // no Keras before this had the class
+  std::string_view setting;  // that the real class always saves
+};
+
+constexpr Namesake kNamesakes[] = {
+    {"LayerNormalization", 1, 0, "epsilon"},
+    {"GroupNormalization", 2, 11, "groups"},
+    {"UnitNormalization", 2, 9, "axis"},
+    {"RMSNormalization", 3, 0, "epsilon"},
+    {"SpectralNormalization", 2, 12, "power_iterations"},
+    {"Normalization", 2, 2, "axis"},
+    {"Attention AdditiveAttention", 2, 2, "use_scale"},
+    {"MultiHeadAttention", 2, 4, "key_dim"},
+    {"TernaryDense", 3, 0, "units"},
+    {"RegressBoxes", 2, 0, "std"},
+    {"FilterDetections", 2, 0, "nms"},
+};
+
+// An .h5 file does not say where a class came from.
+bool is_namesake(const Config& spec, const Origin& origin) {
+  if (spec["module"] || is_operation(spec, origin)) return false;
+  const std::string type = class_of(spec);
+  const Config config = spec["config"];
+  return std::ranges::any_of(kNamesakes, [&](const Namesake& real) {
+    return is_one_of(type, real.names) && (!origin.is_at_least(real.major, real.minor) ||
+                                           std::ranges::count(config.keys(), real.setting) == 0);
+  });
+}
+
 const LayerRule* find_rule(const Config& spec, const Origin& origin) {
   static const auto rules = [] {
     std::map<std::string, const LayerRule*, std::less<>> table;
@@ -31,7 +63,8 @@ const LayerRule* find_rule(const Config& spec, const Origin& origin) {
   const bool is_foreign = module.empty()
                               ? spec["registered_name"] && spec["registered_name"].text() == class_of(spec)
                               : !is_one_of(package, "keras tf_keras tensorflow keras_retinanet keras_resnet");
-  if (is_foreign || spec["class_name"].text().find('>') != std::string::npos) return nullptr;
+  if (is_foreign || spec["class_name"].text().find('>') != std::string::npos || is_namesake(spec, origin))
+    return nullptr;
   const auto found = rules.find((is_operation(spec, origin) ? "ops." : "") + class_of(spec));
   return found == rules.end() ? nullptr : found->second;
 }

@@ -87,27 +87,51 @@ Val concatenate(Layer& l) {
   return concat(values, axis);
 }
 
-Val dot(Layer& l, bool is_cosine) {
+// The axis of each input that a product sums over.
+Ints summed_axes(const Layer& l) {
   require(l.count() == 2, "it takes 2 inputs, and is given {}", l.count());
-  const Ints axes = l.config["axes dot_axes"].ints(2, -1);
+  Ints axes = l.config["axes dot_axes"].ints(2, -1);
+  for (size_t i = 0; i < 2; ++i) {
+    if (l.rank(i) > 3 && !l.origin.is_at_least(2, 3) && !l.origin.is_tf_keras) {
+      refuse(
+          "before Keras 2.3, its product of more than 3 axes depends on the release; load the model in the "
+          "Keras whose answers you want, and write a SavedModel or freeze it");
+    }
+    axes[i] = l[i].shape().normalize_axis(axes[i]);
+    require(axes[i] > 0, "it cannot sum over the batch");
+  }
+  return axes;
+}
+
+Val batch_dot(const Vals& factors, const Ints& axes) {
   constexpr int64_t kBatch = 0;
   constexpr int64_t kSummed = 1;
   std::vector<Labelled> operands(2);
   Ints result = {kBatch};
   for (size_t i = 0; i < 2; ++i) {
-    const int rank = l.rank(i);
-    const int summed = l[i].shape().normalize_axis(axes[i]);
-    require(summed > 0, "it cannot sum over the batch");
-    operands[i] = {
-        is_cosine ? unit_length(l.floats(i), {summed}, l.origin.major < 3 ? 1e-12 : 1e-14) : l.floats(i),
-        {kBatch}};
-    for (int axis = 1; axis < rank; ++axis) {
-      if (axis != summed) result.push_back(kSummed + std::ssize(result));
-      operands[i].labels.push_back(axis == summed ? kSummed : result.back());
+    operands[i] = {factors[i], {kBatch}};
+    for (int axis = 1; axis < factors[i].shape().rank(); ++axis) {
+      if (axis != axes[i]) result.push_back(kSummed + std::ssize(result));
+      operands[i].labels.push_back(axis == axes[i] ? kSummed : result.back());
     }
   }
   const Val y = contract(operands, result);
   return result.size() == 1 ? expand_dims(y, 1) : y;
+}
+
+Val dot(const Layer& l) {
+  const Ints axes = summed_axes(l);
+  Vals factors = {l.floats(0), l.floats(1)};
+  for (size_t i = 0; i < 2 && l.config["normalize"].flag(false); ++i)
+    factors[i] = unit_length(factors[i], {axes[i]}, l.origin.major < 3 ? 1e-12 : 1e-14);
+  return batch_dot(factors, axes);
+}
+
+// It divides by each input's products with itself, which are its lengths only if it is one vector.
+Val keras1_cosine(const Layer& l) {
+  const Ints axes = summed_axes(l);
+  const auto product = [&](size_t i, size_t j) { return batch_dot({l.floats(i), l.floats(j)}, axes); };
+  return expand_dims(product(0, 1) / maximum(sqrt(relu(product(0, 0) * product(1, 1))), 1e-7), 1);
 }
 
 Val keras1_merge(Layer& l) {
@@ -119,8 +143,8 @@ Val keras1_merge(Layer& l) {
   if (mode.text() == "max") return fold(l, Binary::maximum);
   if (mode.text() == "ave") return average(l);
   if (mode.text() == "concat") return concatenate(l);
-  if (mode.text() == "dot") return dot(l, false);
-  if (mode.text() == "cos") return expand_dims(dot(l, true), 1);
+  if (mode.text() == "dot") return dot(l);
+  if (mode.text() == "cos") return keras1_cosine(l);
   fail("{} is not a way to merge", quote(mode.text()));
 }
 
@@ -132,7 +156,7 @@ constexpr LayerRule kRules[] = {
     {"Maximum", [](Layer& l) { return fold_unmasked(l, Binary::maximum); }},
     {"Minimum", [](Layer& l) { return fold_unmasked(l, Binary::minimum); }},
     {"Concatenate", [](Layer& l) { return concatenate(l); }},
-    {"Dot", [](Layer& l) { return dot(l, l.config["normalize"].flag(false)); }},
+    {"Dot", [](Layer& l) { return dot(l); }},
     {"Merge", [](Layer& l) { return keras1_merge(l); }},
 };
 

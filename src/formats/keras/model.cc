@@ -5,6 +5,7 @@
 #include "formats/common/stand_in.h"
 #include "formats/keras/network.h"
 #include "formats/keras/weights.h"
+#include "ops/elementwise.h"
 
 namespace thaw::core::keras {
 namespace {
@@ -21,8 +22,8 @@ class ModelLowering {
     require(inputs.size() == network_.inputs.size(), "it takes {} inputs, and is given {}",
             network_.inputs.size(), inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) {
-      const Port& port = network_.inputs[network_.input_order[i]].port;
-      results_[{port.layer, 0}] = {inputs[i]};
+      const Endpoint& input = network_.inputs[network_.input_order[i]];
+      results_[{input.port.layer, 0}] = {as_declared(inputs[i], input)};
     }
     Maskeds outputs;
     for (const size_t i : network_.output_order) {
@@ -34,6 +35,20 @@ class ModelLowering {
 
  private:
   using CallId = std::pair<size_t, size_t>;
+
+  // Since TensorFlow 2.2, an inner model converts between floats and integers as its Input layers say.
+  Masked as_declared(Masked given, const Endpoint& input) const {
+    const Config declared = input.declaration["dtype"];
+    const Config& layer = network_.layers[input.port.layer].spec;
+    if (!layer || !declared.is_text() || !model_.origin.is_at_least(2, 3) ||
+        !(model_.origin.is_tf_keras || model_.origin.major >= 3))
+      return given;
+    const DType from = given.value.dtype();
+    const DType to = declared.dtype();
+    if ((is_float(from) && is_integer(to)) || (is_integer(from) && to == DType::float32))
+      given.value = cast(given.value, to);
+    return given;
+  }
 
   // A model that takes a list may be given a dictionary with the names of its inputs.
   Config ordered_inputs() const {

@@ -1,6 +1,8 @@
 #include "formats/keras/weights.h"
 
 #include <cctype>
+#include <ranges>
+#include <utility>
 
 #include "base/text.h"
 #include "formats/common/words.h"
@@ -33,34 +35,41 @@ Strings listed_names(const Hdf5File& file, const std::string& group, const std::
   return names;
 }
 
-// The counts of the innermost layers of `spec`, in order.
-void count_leaves(const Config& spec, const Origin& origin, bool is_trainable,
-                  std::vector<WeightCount>& counts) {
-  is_trainable = is_trainable && spec["config"]["trainable"].flag(true);
+// One of the innermost layers of a model.
+struct Leaf : WeightCount {
+  std::string name;
+};
+
+void collect_leaves(const Config& spec, const Origin& origin, bool is_trainable, std::vector<Leaf>& leaves) {
+  const Config config = spec["config"];
+  is_trainable = is_trainable && config["trainable"].flag(true);
   if (is_model(spec)) {
-    for (const Config& layer : layers_of(spec)) count_leaves(layer, origin, is_trainable, counts);
+    for (const Config& layer : layers_of(spec)) collect_leaves(layer, origin, is_trainable, leaves);
   } else if (class_of(spec) == "TimeDistributed") {
-    count_leaves(spec["config"]["layer"], origin, is_trainable, counts);
+    collect_leaves(config["layer"], origin, is_trainable, leaves);
+    if (!is_model(config["layer"]) && !leaves.empty()) leaves.back().name = name_of(spec);
   } else {
-    const WeightCount count = count_weights(spec, origin);
-    counts.push_back(is_trainable ? count : WeightCount{0, count.trainable + count.fixed});
+    WeightCount count = count_weights(spec, origin);
+    if (const Config activation = config["activation"]; activation["config"].is_object())
+      count.trainable += count_weights(activation, origin).trainable;
+    leaves.push_back({is_trainable ? count : WeightCount{0, count.trainable + count.fixed}, name_of(spec)});
   }
 }
 
-std::vector<WeightCount> leaf_counts(const Config& spec, const Origin& origin) {
-  std::vector<WeightCount> counts;
-  count_leaves(spec, origin, true, counts);
-  return counts;
+std::vector<Leaf> leaves_of(const Config& spec, const Origin& origin) {
+  std::vector<Leaf> leaves;
+  collect_leaves(spec, origin, true, leaves);
+  return leaves;
 }
 
-size_t total(const std::vector<WeightCount>& counts) {
+size_t total(const std::vector<Leaf>& counts) {
   size_t sum = 0;
   for (const WeightCount& count : counts) sum += count.trainable + count.fixed;
   return sum;
 }
 
 // `datasets` layer by layer, given that all the trainable ones come first.
-Strings by_layer(const Strings& datasets, const std::vector<WeightCount>& counts) {
+Strings by_layer(const Strings& datasets, const std::vector<Leaf>& counts) {
   auto trainable = datasets.begin();
   auto fixed = datasets.end();
   for (const WeightCount& count : counts) fixed -= count.fixed;
@@ -74,8 +83,33 @@ Strings by_layer(const Strings& datasets, const std::vector<WeightCount>& counts
   return sorted;
 }
 
+// `datasets` layer by layer, if each is named after a layer and every layer gets its number of them.
+std::optional<Strings> by_name(const Strings& datasets, const std::string& group,
+                               const std::vector<Leaf>& leaves) {
+  std::map<std::string_view, Strings> owned;
+  for (const Leaf& leaf : leaves) {
+    if (leaf.trainable + leaf.fixed > 0) owned[leaf.name];
+  }
+  for (const std::string& dataset : datasets) {
+    auto owner = owned.end();
+    for (const auto part : std::views::split(std::string_view(dataset).substr(group.size()), '/')) {
+      if (const auto found = owned.find({part.begin(), part.end()}); found != owned.end()) owner = found;
+    }
+    if (owner == owned.end()) return std::nullopt;
+    owner->second.push_back(dataset);
+  }
+  Strings sorted;
+  for (const Leaf& leaf : leaves) {
+    if (leaf.trainable + leaf.fixed == 0) continue;
+    const Strings own = std::exchange(owned[leaf.name], {});
+    if (std::ssize(own) != leaf.trainable + leaf.fixed) return std::nullopt;
+    sorted.insert(sorted.end(), own.begin(), own.end());
+  }
+  return sorted;
+}
+
 // How often neighbouring weights of one layer are named after different layers.
-int count_misfits(const Strings& datasets, const std::vector<WeightCount>& counts) {
+int count_misfits(const Strings& datasets, const std::vector<Leaf>& counts) {
   const auto owner = [&](size_t i) { return datasets[i].substr(0, datasets[i].rfind('/')); };
   int misfits = 0;
   size_t first = 0;
@@ -172,7 +206,7 @@ std::vector<Weights> Weights::divide(const std::vector<Config>& layers, const Or
   std::vector<Weights> parts;
   for (const Config& layer : layers) {
     const auto first = datasets_.begin() + static_cast<ptrdiff_t>(read_);
-    read_ += std::min(left(), total(leaf_counts(layer, origin)));
+    read_ += std::min(left(), total(leaves_of(layer, origin)));
     parts.push_back(in_list({first, datasets_.begin() + static_cast<ptrdiff_t>(read_)}));
   }
   return parts;
@@ -195,7 +229,7 @@ std::vector<Weights> Weights::divide_tree(const std::vector<Config>& layers, con
     const std::string group = numbered("layers", counts[type]++);
     // Early versions have another list, in which each layer that has weights counts twice.
     const std::string early_group = numbered("_layer_checkpoint_dependencies", early_counts[type]);
-    early_counts[type] += total(leaf_counts(layer, origin)) > 0 ? 2 : 1;
+    early_counts[type] += total(leaves_of(layer, origin)) > 0 ? 2 : 1;
     parts.push_back(stored_or_shared(file_->hdf5.has(early_group) ? early_group : group, layer));
     // Dividing a model notes its layers, which later ones of this model may be.
     if (is_model(layer)) parts.back().divide_tree(layers_of(layer), origin);
@@ -226,7 +260,7 @@ std::vector<Weights> Weights::divide_lists(const std::vector<Config>& layers, co
   });
   std::set<std::string> names;
   for (const Config& layer : layers) names.insert(name_of(layer));
-  const auto has_weights = [&](const Config& layer) { return total(leaf_counts(layer, origin)) > 0; };
+  const auto has_weights = [&](const Config& layer) { return total(leaves_of(layer, origin)) > 0; };
   const bool names_agree =
       std::ranges::all_of(stored, [&](const std::string& name) { return names.contains(name); });
   const std::set<std::string> stored_names(stored.begin(), stored.end());
@@ -250,7 +284,7 @@ Weights Weights::sorted_list(const std::string& name, const Config& layer, const
   const std::string group = below(group_, name);
   Strings datasets = listed_names(file_->hdf5, group, "weight_names");
   for (std::string& dataset : datasets) dataset = below(group, dataset);
-  const std::vector<WeightCount> counts = leaf_counts(layer, origin);
+  const std::vector<Leaf> counts = leaves_of(layer, origin);
   if (counts.size() <= 1) return in_list(datasets);
   if (total(counts) != datasets.size()) {
     Weights none = in_list({});
@@ -259,6 +293,8 @@ Weights Weights::sorted_list(const std::string& name, const Config& layer, const
         quote(name), total(counts), datasets.size());
     return none;
   }
+  // Keras 2 does not save that a whole model is frozen, which changes the order, so names are surer.
+  if (const std::optional<Strings> named = by_name(datasets, group, counts)) return in_list(*named);
   // Most versions put the trainable weights first, and a few go layer by layer.
   const Strings sorted = by_layer(datasets, counts);
   return in_list(count_misfits(datasets, counts) < count_misfits(sorted, counts) ? datasets : sorted);

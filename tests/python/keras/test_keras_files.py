@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import thaw
 from keras import layers as L
-from keras_models import FORMATS, assert_agrees, assert_close, numbers, save, seed_weights
+from keras_models import FORMATS, assert_agrees, assert_close, numbers, run_layer, save, seed_weights
 
 X = numbers(2, 4)
 
@@ -243,3 +243,49 @@ def test_a_cycle_is_an_error(tmp_path):
     (tmp_path / "model.json").write_text(json.dumps({"class_name": "Model", "config": config}))
     with pytest.raises(thaw.InputError, match="depends on itself"):
         thaw.load(tmp_path / "model.json")
+
+
+def test_an_inner_model_converts_to_the_type_of_its_input(tmp_path):
+    whole, x = keras.Input((4,), dtype="int32"), keras.Input((4,))
+    inner = keras.Model(whole, L.Dense(2)(whole))
+    assert_agrees(seed_weights(keras.Model(x, inner(x))), [3 * X], tmp_path)
+
+
+@pytest.mark.parametrize("name", ["metadata.json", "model.weights.h5"])
+def test_links_in_a_folder_are_not_followed(name, chain, tmp_path):
+    folder = tmp_path / "model"
+    chain.save(folder, zipped=False)
+    (folder / name).symlink_to((folder / name).rename(tmp_path / name))
+    with pytest.raises(thaw.Error, match="symbolic link"):
+        thaw.load(folder)
+
+
+def test_json_without_a_version_has_that_of_its_weights(tmp_path):
+    config, kernel = {"filters": 2, "kernel_size": [1], "use_bias": False}, numbers(1, 4, 2)
+    run_layer(tmp_path, "Conv1D", config, [X[None]], [kernel])
+    with h5py.File(tmp_path / "model.h5") as file:
+        (tmp_path / "model.json").write_text(file.attrs["model_config"])
+    model = thaw.load(tmp_path / "model.json", weights=tmp_path / "model.h5")
+    assert_close(model.run({"x0": X[None]})["y"], X[None] @ kernel[0])
+
+
+def test_an_activation_with_weights_in_an_inner_model(tmp_path):
+    inner = keras.Sequential([keras.Input((4,)), L.Dense(4, activation=L.PReLU()), L.BatchNormalization()])
+    assert_agrees(seed_weights(keras.Sequential([keras.Input((4,)), inner])), [X], tmp_path)
+
+
+def test_keras_2_does_not_save_that_a_model_is_frozen(tmp_path):
+    def sequence(*layers):
+        return {"class_name": "Sequential", "config": {"layers": list(layers)}}
+
+    def dense(name):
+        return {"class_name": "Dense", "config": {"name": name, "units": 4, "use_bias": False}}
+
+    first, second = numbers(2, 4, 4)
+    config = sequence(sequence(dense("frozen")), dense("trained"))["config"]
+    run_layer(tmp_path, "Sequential", config, [X], [first, second])
+    with h5py.File(tmp_path / "model.h5", "r+") as file:
+        group = file["model_weights/y"]
+        group["frozen/kernel:0"], group["trained/kernel:0"] = first, second
+        group.attrs["weight_names"] = np.array([b"trained/kernel:0", b"frozen/kernel:0"])
+    assert_close(thaw.load(tmp_path / "model.h5").run({"x0": X})["y"], X @ first @ second)

@@ -103,3 +103,45 @@ def test_filter_detections(nms, per_class, tmp_path):
         ):
             np.testing.assert_array_equal(result[image, : len(rows)], expected)
             assert (result[image, len(rows) :] == -1).all()
+
+
+def test_keras_1_highway_and_maxout(tmp_path):
+    x, (w, gate_w), (b, gate_b) = numbers(2, 4), numbers(2, 4, 4, seed=1), numbers(2, 4, seed=2)
+    y = run_layer(tmp_path, "Highway", {"activation": "tanh"}, [x], [w, gate_w, b, gate_b], version="1.2.2")
+    gate = 1 / (1 + np.exp(-(x @ gate_w + gate_b)))
+    assert_close(y, gate * np.tanh(x @ w + b) + (1 - gate) * x)
+    config, weights = {"nb_feature": 2, "output_dim": 4}, [np.stack([w, gate_w]), np.stack([b, gate_b])]
+    y = run_layer(tmp_path, "MaxoutDense", config, [x], weights, version="1.2.2")
+    assert_close(y, np.maximum(x @ w + b, x @ gate_w + gate_b))
+
+
+def test_keras_1_line_kernels_have_four_axes(tmp_path):
+    config = {"nb_filter": 4, "filter_length": 2, "bias": False}
+    y = run_layer(tmp_path, "Convolution1D", config, [IMAGE[:, 0]], [KERNEL[:, :1]], version="1.2.2")
+    assert_close(y, tf.nn.conv1d(IMAGE[:, 0], KERNEL[:, 0], 1, "VALID"))
+
+
+def test_keras_1_deconvolution(tmp_path):
+    config = {"nb_filter": 4, "nb_row": 2, "nb_col": 3, "bias": False, "output_shape": [None, 6, 8, 4]}
+    y = run_layer(tmp_path, "Deconvolution2D", config, [IMAGE], [KERNEL], version="1.2.2")
+    assert_close(y, tf.nn.conv2d_transpose(IMAGE, KERNEL.swapaxes(2, 3), [2, 6, 8, 4], 1, "VALID"))
+
+
+def test_keras_1_cosine_of_sequences_is_not_the_cosine(tmp_path):
+    a, b = np.abs(IMAGE[:, 0]), np.abs(IMAGE[:, 1])
+    y = run_layer(tmp_path, "Merge", {"mode": "cos", "dot_axes": 2}, [a, b], version="1.2.2")
+    assert_close(y[:, 0], a @ b.swapaxes(1, 2) / np.sqrt((a @ a.swapaxes(1, 2)) * (b @ b.swapaxes(1, 2))))
+
+
+def test_old_products_of_four_axes_are_refused(tmp_path):
+    with pytest.raises(thaw.UnsupportedError, match="more than 3 axes"):
+        run_layer(tmp_path, "Dot", {"axes": 3}, [IMAGE, IMAGE])
+
+
+@pytest.mark.parametrize(
+    ("kind", "config"),
+    [("LayerNormalization", {}), ("GroupNormalization", {"groups": 3}), ("RegressBoxes", {})],
+)
+def test_a_users_class_with_a_known_name_is_refused(kind, config, tmp_path):
+    with pytest.raises(thaw.UnsupportedError, match=kind):
+        run_layer(tmp_path, kind, config, [IMAGE], [numbers(3), numbers(3)])
