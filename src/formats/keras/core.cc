@@ -114,10 +114,16 @@ Vals time_distributed(Layer& l) {
 }
 
 // Training has left the kernel normalised.
-Val spectral_normalization(Layer& l) {
-  const Val y = l.part("layer", l.config["layer"], Arguments::of(l.inputs)).lower().at(0).value;
+Vals spectral_normalization(Layer& l) {
+  const Maskeds outputs = l.part("layer", l.config["layer"], Arguments::of(l.inputs)).lower();
   while (l.weights_left() > 0) l.stored_weight("vector_u", Shape::unranked());
-  return y;
+  return values_of(l, outputs);
+}
+
+Vals identity(Layer& l) {
+  Vals values = values_of(l, l.inputs);
+  if (l.type == "Identity" && l.origin.major < 3) l.output_masks.clear();
+  return values;
 }
 
 Val noise(Layer& l) {
@@ -141,7 +147,7 @@ constexpr LayerRule kRules[] = {
     {"ReversibleEmbedding", [](Layer& l) { return reversible_embedding(l); }, kAsGiven},
     {"TimeDistributed", [](Layer& l) { return time_distributed(l); }},
     {"SpectralNormalization", [](Layer& l) { return spectral_normalization(l); }},
-    {"Identity ActivityRegularization", [](Layer& l) { return values_of(l, l.inputs); }},
+    {"Identity ActivityRegularization", [](Layer& l) { return identity(l); }},
     {"Dropout SpatialDropout1D SpatialDropout2D SpatialDropout3D AlphaDropout GaussianDropout GaussianNoise",
      [](Layer& l) { return noise(l); }, kKeepsMask},
     // From keras.applications.

@@ -15,6 +15,8 @@
 namespace thaw::core::keras {
 namespace {
 
+constexpr std::string_view kMaskingSinceKeras3 = "Normalization Rescaling";
+
 // Names that people often gave to classes of their own, which compute something else.
 struct Namesake {
   std::string_view names;
@@ -156,7 +158,9 @@ Maskeds Layer::lower() {
   const Vals values = rule->lower(*this);
   require(shares_weights_ || weights_left() == 0,
           "the file has {} more weights for it than its settings call for", weights_left());
-  if ((rule->traits & kKeepsMask) != 0 && output_masks.empty() && !inputs.empty()) output_masks = {mask()};
+  const bool keeps_mask =
+      (rule->traits & kKeepsMask) != 0 && (origin.major >= 3 || !is_one_of(type, kMaskingSinceKeras3));
+  if (keeps_mask && output_masks.empty() && !inputs.empty()) output_masks = {mask()};
   output_masks.resize(values.size());
   const std::optional<DType> policy = is_op && !inputs.empty() ? inputs[0].narrowed : policy_dtype(config);
   Maskeds outputs(values.size());

@@ -2,7 +2,6 @@
 
 #include <cctype>
 #include <ranges>
-#include <utility>
 
 #include "base/text.h"
 #include "formats/common/words.h"
@@ -101,7 +100,7 @@ std::optional<Strings> by_name(const Strings& datasets, const std::string& group
   Strings sorted;
   for (const Leaf& leaf : leaves) {
     if (leaf.trainable + leaf.fixed == 0) continue;
-    const Strings own = std::exchange(owned[leaf.name], {});
+    const Strings& own = owned[leaf.name];
     if (std::ssize(own) != leaf.trainable + leaf.fixed) return std::nullopt;
     sorted.insert(sorted.end(), own.begin(), own.end());
   }
@@ -286,6 +285,9 @@ Weights Weights::sorted_list(const std::string& name, const Config& layer, const
   for (std::string& dataset : datasets) dataset = below(group, dataset);
   const std::vector<Leaf> counts = leaves_of(layer, origin);
   if (counts.size() <= 1) return in_list(datasets);
+  // Names are surer than order: a shared layer is listed once, and Keras 2 does not save that a model is
+  // frozen.
+  if (const std::optional<Strings> named = by_name(datasets, group, counts)) return in_list(*named);
   if (total(counts) != datasets.size()) {
     Weights none = in_list({});
     none.problem_ = fmt::format(
@@ -293,8 +295,6 @@ Weights Weights::sorted_list(const std::string& name, const Config& layer, const
         quote(name), total(counts), datasets.size());
     return none;
   }
-  // Keras 2 does not save that a whole model is frozen, which changes the order, so names are surer.
-  if (const std::optional<Strings> named = by_name(datasets, group, counts)) return in_list(*named);
   // Most versions put the trainable weights first, and a few go layer by layer.
   const Strings sorted = by_layer(datasets, counts);
   return in_list(count_misfits(datasets, counts) < count_misfits(sorted, counts) ? datasets : sorted);

@@ -289,3 +289,17 @@ def test_keras_2_does_not_save_that_a_model_is_frozen(tmp_path):
         group["frozen/kernel:0"], group["trained/kernel:0"] = first, second
         group.attrs["weight_names"] = np.array([b"trained/kernel:0", b"frozen/kernel:0"])
     assert_close(thaw.load(tmp_path / "model.h5").run({"x0": X})["y"], X @ first @ second)
+
+
+def test_a_layer_shared_between_the_depths_of_an_inner_model(tmp_path):
+    shared, x = L.Dense(4), keras.Input((4,))
+    innermost = keras.Sequential([keras.Input((4,)), shared, L.BatchNormalization()])
+    inner = keras.Model(x, shared(innermost(x)))
+    assert_agrees(seed_weights(keras.Sequential([keras.Input((4,)), inner])), [X], tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore:.*with a mask attached")
+def test_spectral_normalization_keeps_a_mask(tmp_path):
+    layers = [L.Masking(), L.SpectralNormalization(L.Dense(2)), L.GlobalAveragePooling1D()]
+    model = seed_weights(keras.Sequential([keras.Input((3, 4)), *layers]))
+    assert_agrees(model, [np.stack([X, 0 * X, X + 1], 1)], tmp_path)

@@ -145,3 +145,18 @@ def test_old_products_of_four_axes_are_refused(tmp_path):
 def test_a_users_class_with_a_known_name_is_refused(kind, config, tmp_path):
     with pytest.raises(thaw.UnsupportedError, match=kind):
         run_layer(tmp_path, kind, config, [IMAGE], [numbers(3), numbers(3)])
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        ("Identity", {}),
+        ("Rescaling", {"scale": 1, "offset": 0}),
+        ("Normalization", {"axis": [-1], "mean": 0.0, "variance": 1.0}),
+    ],
+)
+def test_layers_that_drop_a_mask_in_keras_2(layer, tmp_path):
+    layers = [("Masking", {}), layer, ("GlobalAveragePooling1D", {})]
+    config = {"layers": [{"class_name": kind, "config": settings} for kind, settings in layers]}
+    x = np.maximum(IMAGE[:, 0], 0) * np.float32([1, 1, 1, 1, 0, 0])[:, None]
+    assert_close(run_layer(tmp_path, "Sequential", config, [x], version="2.15.0"), x.mean(1))
