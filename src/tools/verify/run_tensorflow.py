@@ -220,11 +220,16 @@ class GraphModel:
 
     def initialise(self, session: Any) -> None:
         """Gives the variables and tables their first values."""
-        # For those variables that the checkpoint lacks.
-        initialisers = {op.name + "/Assign" for op in self.ops(*VARIABLE_OPS)}
-        for op in self.ops("Assign", "AssignVariableOp"):
-            if op.name in initialisers and op.inputs[1].op.type in ("Const", "Fill"):
-                session.run(op)
+        # For a variable that the checkpoint lacks: its initialiser, else what a reset op gives it.
+        starts = []
+        for variable in self.ops(*VARIABLE_OPS):
+            users = variable.outputs[0].consumers()
+            assigns = [op for op in users if op.type in ("Assign", "AssignVariableOp")]
+            constants = [op for op in assigns if op.inputs[1].op.type in ("Const", "Fill")]
+            own = [op for op in constants if op.name == variable.name + "/Assign"]
+            if constants:
+                starts.append((own or constants)[0])
+        session.run(starts, self.feeds())
         if self.checkpoint():
             self.restore(session, self.checkpoint())
         signature = self.meta.signature_def.get("__saved_model_init_op")
