@@ -22,9 +22,10 @@ constexpr const char* kMainHelp =
     "  thaw inspect model.pb\n"
     "  thaw run model.pb photo.jpg --preprocess tf --labels names.txt\n"
     "  thaw run retinanet.h5 street.jpg --labels classes.csv --draw out.png\n"
-    "  thaw run saved_model/ inputs.npz -o outputs.npz\n\n"
+    "  thaw run saved_model/ inputs.npz -o outputs.npz\n"
+    "  thaw convert saved_model/ -o model.thaw\n\n"
     "`thaw COMMAND --help` lists a command's options.\n"
-    "Exit status: 0 done; 1 `verify` found a difference; 2 bad usage, file or input; 3 unsupported;\n"
+    "Exit status: 0 done; 1 a check found a difference; 2 bad usage, file or input; 3 unsupported;\n"
     "4 a fault of Thaw's or of the machine.";
 
 // The options under one heading of a command's help.
@@ -90,6 +91,15 @@ void define_commands(CLI::App& app, Arguments& arguments) {
   results.add("--threshold", "T", arguments.threshold,
               "The lowest score to show; default for detections: 0.5");
   results.add("--draw", "PATH", arguments.draw, "Draw the results into a .png or .jpg, or a folder of them");
+
+  CLI::App& convert =
+      add_model_command(app, "convert", "Write a plan: one file that starts at once", arguments);
+  add_feeds(convert, arguments);
+  const Section plan{convert, "Plan"};
+  plan.add("-o,--output", "OUT.thaw", arguments.output, "The file to write")->required();
+  plan.add("--labels", "FILE", arguments.labels, "Class names to store");
+  plan.add("--record", "FEED", arguments.record, "Store this sample and its answers, for `thaw verify`");
+  convert.add_flag("--no-check", arguments.skips_check, "Do not check the plan on a sample")->group("Plan");
 
   add_model_command(app, "inspect", "Show a model's inputs, outputs, repairs and unsupported operations",
                     arguments);
@@ -158,6 +168,7 @@ Arguments parse_arguments(int count, const char* const* words, std::string_view 
   }
   const std::string name = app.get_subcommands()[0]->get_name();
   if (name == "run") arguments.command = Command::run;
+  if (name == "convert") arguments.command = Command::convert;
   if (name == "inspect") arguments.command = Command::inspect;
   if (name == "verify") arguments.command = Command::verify;
   if (name == "bench") arguments.command = Command::bench;

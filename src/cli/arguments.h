@@ -8,7 +8,7 @@
 
 namespace thaw::core {
 
-enum class Command { print, run, inspect, verify, bench, ops };
+enum class Command { print, run, convert, inspect, verify, bench, ops };
 
 // The command line, as typed.
 struct Arguments {
@@ -45,6 +45,8 @@ struct Arguments {
   std::string against;
   std::string python;
   std::string my_input;
+  std::vector<std::string> record;
+  bool skips_check = false;
   bool json = false;
   bool profile = false;
   double seconds = 2;

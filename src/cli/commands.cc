@@ -124,6 +124,22 @@ void run_command(const Arguments& arguments) {
           feeds.pictures().size());
 }
 
+bool convert_command(const Arguments& arguments) {
+  require_plan_name(arguments.output);
+  const bool records = !arguments.record.empty();
+  require(arguments.feeds.empty() || !records, "there is one sample; put --record before each of its feeds");
+  require(arguments.feeds.empty() || !arguments.skips_check,
+          "a FEED is for the check; leave out it or --no-check");
+  check_can_save(arguments.output);
+  const Conversion result =
+      convert_model(arguments.model, engine_options(arguments),
+                    {arguments.output, picture_options(arguments), arguments.labels,
+                     records ? arguments.record : arguments.feeds, !arguments.skips_check, records},
+                    notify);
+  print(arguments.json ? to_json(result) : to_string(result));
+  return result.differences.empty();
+}
+
 void inspect_command(const Arguments& arguments) {
   const Inspection inspection = inspect(arguments.model, engine_options(arguments));
   print(arguments.json ? to_json(inspection) : to_string(inspection));
@@ -156,6 +172,8 @@ bool execute(const Arguments& arguments) {
     case Command::run:
       run_command(arguments);
       break;
+    case Command::convert:
+      return convert_command(arguments);
     case Command::inspect:
       inspect_command(arguments);
       break;

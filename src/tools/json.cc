@@ -191,6 +191,15 @@ std::string to_json(const Verification& verification) {
   return dump(document);
 }
 
+std::string to_json(const Conversion& conversion) {
+  return dump({{"file", conversion.differences.empty() ? Json(conversion.output) : Json()},
+               {"bytes", conversion.bytes},
+               {"checked", conversion.is_checked},
+               {"check", conversion.check},
+               {"recorded", conversion.is_recorded},
+               {"differences", conversion.differences}});
+}
+
 std::string to_json(const Result& one) { return dump(result(one)); }
 
 std::string to_json(const Results& results) {

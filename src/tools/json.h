@@ -3,6 +3,7 @@
 #include <string>
 
 #include "tools/bench.h"
+#include "tools/convert.h"
 #include "tools/inspect.h"
 #include "tools/run.h"
 #include "tools/verify/verify.h"
@@ -18,6 +19,7 @@ inline bool has_outputs_in_json(const Result& result) {
 
 std::string to_json(const Result& one);
 std::string to_json(const Results& results);
+std::string to_json(const Conversion& conversion);
 std::string to_json(const Inspection& inspection);
 std::string to_json(const Benchmark& benchmark);
 std::string to_json(const Verification& verification);

@@ -54,11 +54,12 @@ Errors measure_as(const Tensor& got, const Tensor& expected) {
   return measure(a.elements<T>(), b.elements<T>());
 }
 
-Agreement compare_floats(const Tensor& got, const Tensor& expected) {
+Agreement compare_floats(const Tensor& got, const Tensor& expected, double least_allowed) {
   const Errors errors = is_complex(got.dtype())         ? measure_as<Complex128>(got, expected)
                         : got.dtype() == DType::float64 ? measure_as<double>(got, expected)
                                                         : measure_as<float>(got, expected);
-  Agreement result{.error = errors.largest, .allowed = tolerance_of(got.dtype()) * errors.magnitude};
+  Agreement result{.error = errors.largest,
+                   .allowed = std::max(least_allowed, tolerance_of(got.dtype()) * errors.magnitude)};
   result.holds = errors.misplaced_at < 0 && result.error <= result.allowed;
   if (errors.misplaced_at >= 0) {
     result.description =
@@ -91,13 +92,13 @@ Agreement compare_exactly(const Tensor& got, const Tensor& expected) {
 
 }  // namespace
 
-Agreement compare(const Tensor& got, const Tensor& expected) {
+Agreement compare(const Tensor& got, const Tensor& expected, double least_allowed) {
   const bool is_same_type = got.dtype() == expected.dtype() ||
                             (got.dtype() == DType::bfloat16 && expected.dtype() == DType::float32);
   if (!is_same_type || got.shape() != expected.shape()) {
     return {.holds = false, .description = fmt::format("{}, not {}", got, expected)};
   }
-  return is_float(got.dtype()) || is_complex(got.dtype()) ? compare_floats(got, expected)
+  return is_float(got.dtype()) || is_complex(got.dtype()) ? compare_floats(got, expected, least_allowed)
                                                           : compare_exactly(got, expected);
 }
 

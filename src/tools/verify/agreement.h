@@ -18,6 +18,6 @@ struct Agreement {
 // Floats agree when the largest error is within 2e-4 of the largest expected magnitude (1e-2 with 16 bits),
 // and NaN and the infinities are in the same places. Shapes, types and all other elements must be equal.
 // numpy has no bfloat16, so float32 may stand for it in `expected`.
-Agreement compare(const Tensor& got, const Tensor& expected);
+Agreement compare(const Tensor& got, const Tensor& expected, double least_allowed = 0);
 
 }  // namespace thaw::core

@@ -54,6 +54,11 @@ class SavedAnswers : public Counterpart {
     name = "the answers in " + quote(path);
   }
 
+  SavedAnswers(ModelPair& model, const PlanRecord& record) : model_(model), path_(model.path()) {
+    for (const auto& [output, tensor] : record.answers) arrays_.push_back({output, tensor});
+    name = "the answers recorded in the plan";
+  }
+
   Side side(const Trial& trial, bool /*thorough*/, Strings& /*notes*/) override {
     chosen_ = arrays_for(trial);
     return saved_side(chosen_, model_.fast().signature());
@@ -230,6 +235,10 @@ const Engine& ModelPair::plain() {
     plain_.emplace(path_, options);
   }
   return *plain_;
+}
+
+std::unique_ptr<Counterpart> make_recorded_counterpart(ModelPair& model, const PlanRecord& record) {
+  return std::make_unique<SavedAnswers>(model, record);
 }
 
 std::unique_ptr<Counterpart> make_counterpart(ModelPair& model, const VerifyOptions& options) {

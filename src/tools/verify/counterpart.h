@@ -46,6 +46,9 @@ class Counterpart {
   std::string unseen;          // what is not compared, whatever the feed
 };
 
+// The answers that a plan has recorded, for its recorded feeds.
+std::unique_ptr<Counterpart> make_recorded_counterpart(ModelPair& model, const PlanRecord& record);
+
 // `model` must outlive it.
 std::unique_ptr<Counterpart> make_counterpart(ModelPair& model, const VerifyOptions& options);
 

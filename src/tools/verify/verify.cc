@@ -33,6 +33,12 @@ Explanation explain_my_input(const Feeds& feeds, const std::string& path) {
                       [&] { return explain_preprocessing(pixels, *preparer, read_one_array(path)); });
 }
 
+std::vector<Tensor> recorded_feeds(const Signature& signature, const PlanRecord& record) {
+  std::vector<Tensor> feeds(signature.inputs.size());
+  for (const auto& [name, feed] : record.feeds) signature.add_feed(feeds, signature.input_index(name), feed);
+  return feeds;
+}
+
 // Returns the names of the inputs that it generated.
 Strings complete(const Signature& signature, std::vector<Tensor>& feeds) {
   Strings generated;
@@ -108,10 +114,15 @@ Verification verify(const std::string& path, const EngineOptions& engine_options
   require(!feeds.is_stream(), "verify cannot read frames from stdin; save one as a picture");
   Verification result;
   if (!options.my_input.empty()) result.preprocessing = explain_my_input(feeds, options.my_input);
-  const std::unique_ptr<Counterpart> counterpart = make_counterpart(model, options);
+  const PlanRecord* record =
+      feed_arguments.empty() && model.fast().record() ? &*model.fast().record() : nullptr;
+  const std::unique_ptr<Counterpart> counterpart = record && options.against.empty() && options.python.empty()
+                                                       ? make_recorded_counterpart(model, *record)
+                                                       : make_counterpart(model, options);
   Strings generated;
   for (const std::string& picture : feeds.pictures().empty() ? Strings{""} : feeds.pictures()) {
     Trial trial{picture, picture.empty() ? feeds.fixed() : feeds.with_picture(picture)};
+    if (record) trial.feeds = recorded_feeds(model.fast().signature(), *record);
     generated = complete(model.fast().signature(), trial.feeds);
     result.checks.push_back(check_trial(model, *counterpart, trial));
   }

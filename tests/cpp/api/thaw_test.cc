@@ -53,6 +53,17 @@ TEST(Model, DescribesItsInputsAndOutputs) {
   EXPECT_EQ(model.outputs()[0].shape, Shape{3});
 }
 
+TEST(Model, SavesAPlanThatLoadsAgain) {
+  const std::string path = testing::TempDir() + "thaw_api_" + std::to_string(getpid()) + ".thaw";
+  const std::shared_ptr<const char> remover(path.c_str(), unlink);
+  const Model model = load_text(kGraph);
+  model.save(path);
+  const float x = -3;
+  EXPECT_EQ(
+      *static_cast<const float*>(Model::load(path).run({{"x", Tensor::view(&x, {1})}})["square"].data()), 9);
+  EXPECT_THAT([&] { model.save(path + ".onnx"); }, throws(Error::Kind::unsupported, "ONNX"));
+}
+
 TEST(Model, OutputsOutliveTheModelAndTheFeeds) {
   std::vector<float> x{2, -3};
   const Outputs outputs = load_text(kGraph).run({{"x", Tensor::view(x.data(), {2})}});

@@ -1,0 +1,185 @@
+#include "tools/convert.h"
+
+#include <unistd.h>
+
+#include <chrono>
+#include <filesystem>
+
+#include "base/signals.h"
+#include "base/text.h"
+#include "tools/generate.h"
+#include "tools/verify/agreement.h"
+#include "tools/verify/matching.h"
+
+namespace thaw::core {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A generated sample's open dimensions. Five halvings leave a picture something.
+constexpr int64_t kOpenLength = 64;
+constexpr int64_t kMostGeneratedElements = int64_t{1} << 24;
+// Made-up values may saturate a model, which leaves its outputs nothing but rounding errors around 0.
+constexpr double kGeneratedNoise = 1e-6;
+// Made-up values may keep a loop from ending.
+constexpr std::chrono::seconds kLongestGeneratedRun{60};
+
+// A plan beside its destination, until it is accepted. A signal such as Ctrl-C's waits until it is gone.
+class StagedPlan {
+ public:
+  explicit StagedPlan(const std::string& destination)
+      : destination_(destination), path_(fmt::format("{}.{}.part", destination, getpid())) {}
+  ~StagedPlan() { unlink(path_.c_str()); }
+  StagedPlan(const StagedPlan&) = delete;
+  StagedPlan& operator=(const StagedPlan&) = delete;
+
+  const std::string& path() const { return path_; }
+
+  void accept() const {
+    if (DeferredSignals::any_received()) throw Error(Fault::interrupted, "interrupted");
+    std::error_code error;
+    fs::rename(path_, destination_, error);
+    if (error) panic("cannot write {}: {}", quote(destination_), error.message());
+  }
+
+ private:
+  DeferredSignals signals_;
+  std::string destination_;
+  std::string path_;
+};
+
+struct Sample {
+  std::vector<Tensor> feeds;
+  NamedArrays answers;  // of the reference kernels
+};
+
+NamedArrays run_afresh(const Engine& engine, const std::vector<Tensor>& feeds,
+                       std::function<bool()> should_stop) {
+  SessionState fresh;
+  const RunControl control{.session = &fresh, .should_stop = std::move(should_stop)};
+  return name_outputs(engine.signature(), engine.run(engine.signature(), feeds, control));
+}
+
+Sample given_sample(const Engine& plain, const ConvertOptions& options, Notify notify) {
+  PictureOptions pictures = options.pictures;
+  pictures.is_stored = true;
+  const Feeds feeds(plain, options.sample, pictures, notify);
+  require(!feeds.is_stream() && feeds.pictures().size() <= 1, "a sample is one run; feed one picture");
+  Sample sample{feeds.pictures().empty() ? feeds.fixed() : feeds.with_picture(feeds.pictures()[0])};
+  plain.signature().check_feeds(sample.feeds);
+  sample.answers = run_afresh(plain, sample.feeds, {});
+  return sample;
+}
+
+Tensor generate_small(ArraySpec input) {
+  require(input.dtype != DType::string && input.shape.has_rank(),
+          "the input {} is {}, which cannot be made up", quote(input.name), describe_type(input));
+  for (int axis = 1; axis < input.shape.rank(); ++axis) {
+    if (input.shape[axis] == kUnknown) input.shape.set(axis, kOpenLength);
+  }
+  require(input.shape.rank() == 0 || input.shape.slice(1).size() <= kMostGeneratedElements,
+          "the input {} is too large to make up", quote(input.name));
+  return generate_input(input);
+}
+
+// Sets `why_not` if the model has no answer for made-up values, which is no fault of its.
+std::optional<Sample> generated_sample(const Engine& plain, std::string& why_not) {
+  const auto deadline = std::chrono::steady_clock::now() + kLongestGeneratedRun;
+  why_not.clear();
+  Sample sample;
+  try {
+    for (const ArraySpec& input : plain.signature().inputs) {
+      sample.feeds.push_back(input.has_fallback() ? input.fallback : generate_small(input));
+    }
+    why_not = "the model takes no generated sample";
+    sample.answers =
+        run_afresh(plain, sample.feeds, [&] { return std::chrono::steady_clock::now() > deadline; });
+    return sample;
+  } catch (const Error& error) {
+    const bool ran = !why_not.empty();
+    if (ran && error.fault() == Fault::interrupted) why_not = "a generated sample takes too long";
+    if (error.fault() == Fault::internal) throw;
+    why_not = (ran ? why_not : error.what()) + std::string("; give a FEED");
+    return std::nullopt;
+  }
+}
+
+PlanRecord record_of(const Signature& signature, const Sample& sample) {
+  PlanRecord record;
+  for (size_t i = 0; i < sample.feeds.size(); ++i) record.feeds[signature.inputs[i].name] = sample.feeds[i];
+  for (const auto& [name, tensor] : sample.answers) record.answers[name] = tensor;
+  return record;
+}
+
+Strings find_differences(const Engine& plan, const Sample& sample, double least_allowed) {
+  NamedArrays got = run_afresh(plan, sample.feeds, DeferredSignals::any_received);
+  if (const Detector* detector = plan.detector(plan.signature())) {
+    got = in_matching_order(*detector, got, sample.answers);
+  }
+  Strings differences;
+  for (size_t i = 0; i < got.size(); ++i) {
+    const Agreement agreement = compare(got[i].tensor, sample.answers.at(i).tensor, least_allowed);
+    if (!agreement.holds)
+      differences.push_back(fmt::format("{}: {}", quote(got[i].name), agreement.description));
+  }
+  return differences;
+}
+
+void check_plan(const Engine& plan, const Sample& sample, const ConvertOptions& options, Conversion& result) {
+  result.differences = find_differences(plan, sample, options.sample.empty() ? kGeneratedNoise : 0);
+  result.is_checked = true;
+  result.check = options.sample.empty() ? "a generated sample" : "your sample";
+  if (result.differences.empty() || !(plan.graph(plan.signature()).effects() & kRandom)) return;
+  require(!options.records,
+          "the model draws random numbers, so it has no answers to record; leave out --record");
+  result.differences.clear();
+  result.is_checked = false;
+  result.check = "the model draws random numbers";
+}
+
+}  // namespace
+
+Conversion convert_model(const std::string& path, const EngineOptions& engine_options,
+                         const ConvertOptions& options, Notify notify) {
+  EngineOptions plain_options = engine_options;
+  plain_options.is_reference = true;
+  const PictureEngine plain(path, plain_options, options.pictures, options.labels_path);
+  plain.check_picture_options();
+
+  Conversion result{.output = options.output, .check = "--no-check was given"};
+  std::optional<Sample> sample;
+  if (!options.sample.empty()) {
+    sample = given_sample(plain, options, notify);
+  } else if (options.checks) {
+    sample = generated_sample(plain, result.check);
+  }
+  std::optional<PlanRecord> record = plain.record();
+  if (options.records && sample) record = record_of(plain.signature(), *sample);
+  result.is_recorded = record.has_value();
+
+  const StagedPlan staged(options.output);
+  plain.save(staged.path(), plain.all_settings(), std::move(record));
+  const Engine plan(staged.path(), {.threads = engine_options.threads}, DeferredSignals::any_received);
+  if (options.checks && sample) check_plan(plan, *sample, options, result);
+  if (!result.differences.empty()) return result;
+  result.bytes = static_cast<int64_t>(fs::file_size(staged.path()));
+  staged.accept();
+  return result;
+}
+
+std::string to_string(const Conversion& conversion) {
+  if (!conversion.differences.empty()) {
+    return fmt::format(
+        "The plan DIFFERS from the reference kernels on {}, so it was not written:\n  {}\n`thaw verify` "
+        "names the "
+        "first node that differs; --no-check writes the plan anyway.\n",
+        conversion.check, join(conversion.differences, "\n  "));
+  }
+  return fmt::format(
+      "Wrote {} ({} bytes){}.\n{} {}.\n", printable(conversion.output), conversion.bytes,
+      conversion.is_recorded ? ", with a sample and its answers for `thaw verify`" : "",
+      conversion.is_checked ? "Checked: it agrees with the reference kernels on" : "Not checked:",
+      conversion.check);
+}
+
+}  // namespace thaw::core
