@@ -115,6 +115,17 @@ def test_other_anchors_come_from_a_config_file():
     assert "assumed" not in done.stderr
 
 
+def test_a_plan_keeps_its_anchors_and_its_form_of_detections():
+    path = detectors.retinanet(Path("model.pb"), anchors=4)
+    Path("config.ini").write_text(ANCHORS)
+    options = ["--anchors=config.ini", "--detections=table", "--resize=none"]
+    direct = detect(path, "noise.png", "--threshold=0", *options)
+    command("convert", path, "-o", "m.thaw", *options)
+    Path("config.ini").unlink()
+    assert detect("m.thaw", "noise.png", "--threshold=0") == direct
+    assert [spec.name for spec in thaw.load("m.thaw").outputs] == ["detections"]
+
+
 def test_anchors_that_do_not_fit_are_an_error(heads):
     Path("config.ini").write_text(ANCHORS)
     assert "config.ini: the anchors do not fit" in command_error("inspect", heads, "--anchors=config.ini")
