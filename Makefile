@@ -39,8 +39,7 @@ test: quick lint
 	@scripts/test-corpus
 
 quick: with-tests
-	ctest --test-dir build --parallel $(JOBS) --output-on-failure
-	PYTHONPATH="$(CURDIR)/build/python" TF_ENABLE_ONEDNN_OPTS=0 .venv/bin/python -m pytest
+	@scripts/test-quick
 
 slow: with-tests
 	.venv/bin/python -m pytest -m slow

@@ -52,8 +52,6 @@ def make_folder(folder: Path, sources: list[str], fill: Callable[[Path], None]) 
 def file_for(engine: str, case: Path) -> Path:
     """The file that the engine loads, converted now if need be."""
     convert, name = ENGINES[engine].convert, ENGINES[engine].file
-    if convert is None:
-        return case / name
     make_folder(case / engine, ["engines.py"], partial(convert, case))
     return case / engine / name
 

@@ -10,7 +10,7 @@ from case import GRAPH, INPUT, Array, output_names
 # ONNX Runtime reads this when it is imported. OpenVINO is installed without its usage reporter.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-IR, ONNX = "model.xml", "model.onnx"
+PLAN, IR, ONNX = "model.thaw", "model.xml", "model.onnx"
 
 Run = Callable[[Array], list[Array]]
 
@@ -22,12 +22,18 @@ class Engine:
     # Takes the model file, its outputs' names and the number of threads.
     load: Callable[[Path, list[str], int], Run]
     # The file that it loads, and what writes that file from a case into a folder.
-    file: str = GRAPH
-    convert: Callable[[Path, Path], None] | None = None
+    file: str
+    convert: Callable[[Path, Path], None]
 
 
 def tensor_names(nodes: list[str]) -> list[str]:
     return [f"{node}:0" for node in nodes]
+
+
+def convert_for_thaw(case: Path, folder: Path) -> None:
+    import thaw
+
+    thaw.load(case / GRAPH).save(folder / PLAN)
 
 
 def load_thaw(file: Path, outputs: list[str], threads: int) -> Run:
@@ -95,7 +101,7 @@ def load_onnxruntime(file: Path, outputs: list[str], threads: int) -> Run:
 
 
 ENGINES = {
-    "thaw": Engine(load_thaw),
+    "thaw": Engine(load_thaw, PLAN, convert_for_thaw),
     "openvino": Engine(load_openvino, IR, convert_for_openvino),
     "onnxruntime": Engine(load_onnxruntime, ONNX, convert_for_onnxruntime),
 }

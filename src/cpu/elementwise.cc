@@ -69,14 +69,16 @@ std::optional<simd::Arithmetic> arithmetic_of(const Attrs& attrs) {
 // A broadcast as the fewest nested loops. The inner two are the vector kernel's rows and columns.
 class BroadcastKernel {
  public:
-  BroadcastKernel(simd::Arithmetic function, const Shape& a, const Shape& b, const Shape& result) : function_(function) {
+  BroadcastKernel(simd::Arithmetic function, const Shape& a, const Shape& b, const Shape& result)
+      : function_(function) {
     const PerAxis a_strides = broadcast_strides(a, result.rank());
     const PerAxis b_strides = broadcast_strides(b, result.rank());
     for (int axis = result.rank() - 1; axis >= 0; --axis) {
       const Loop next{result[axis], a_strides[axis], b_strides[axis]};
       if (next.count == 1) continue;
       Loop* inner = loops_.empty() ? nullptr : &loops_.back();
-      if (inner && next.a_step == inner->count * inner->a_step && next.b_step == inner->count * inner->b_step) {
+      if (inner && next.a_step == inner->count * inner->a_step &&
+          next.b_step == inner->count * inner->b_step) {
         inner->count *= next.count;
       } else {
         loops_.push_back(next);
@@ -135,8 +137,9 @@ Kernel choose_unary(const KernelSite& site) {
             const float* from = k[0].data<float>();
             float* to = k.output().data<float>();
             const int64_t cost = activation.kind <= Activation::leaky_relu ? kGroup / 2 : kGroup * 2;
-            for_groups(k[0].size(), cost,
-                       [&](int64_t first, int64_t count) { simd::activate(activation, from + first, to + first, count); });
+            for_groups(k[0].size(), cost, [&](int64_t first, int64_t count) {
+              simd::activate(activation, from + first, to + first, count);
+            });
           }};
 }
 

@@ -21,9 +21,9 @@ class MatrixProduct {
     if (site[1].size() == depth_ * columns_) {
       // One right side for the whole batch: its matrices are just more rows.
       rows_per_product_ = rows_ * batch_.size();
-      constant_ = constant_weights(site, workshop, "product", {transposes_b_}, [&](const float* b, const float* scale) {
-        return Packed{pack(b, scale, nullptr)};
-      });
+      constant_ = constant_weights(
+          site, workshop, "product", {transposes_b_},
+          [&](const float* b, const float* scale) { return Packed{pack(b, scale, nullptr)}; });
     } else {
       rows_per_product_ = rows_;
       a_strides_ = broadcast_strides(site[0].shape().slice(0, -2), batch_.rank());
@@ -45,7 +45,8 @@ class MatrixProduct {
           a_matrix += at[axis] * a_strides_[axis];
           b_matrix += at[axis] * b_strides_[axis];
         }
-        run(k, a + a_matrix * rows_ * depth_, k[1].data<float>() + b_matrix * depth_ * columns_, i * rows_ * columns_);
+        run(k, a + a_matrix * rows_ * depth_, k[1].data<float>() + b_matrix * depth_ * columns_,
+            i * rows_ * columns_);
       }
     });
   }
@@ -60,7 +61,11 @@ class MatrixProduct {
   Tensor transpose_matrices(const Tensor& a) const {
     Tensor transposed = Tensor::allocate(DType::float32, {a.size()}, scratch_);
     const int64_t size = rows_ * depth_;
-    StridedCopy().loop(a.size() / size, size, size).loop(rows_, 1, depth_).loop(depth_, rows_, 1).run(a, transposed);
+    StridedCopy()
+        .loop(a.size() / size, size, size)
+        .loop(rows_, 1, depth_)
+        .loop(depth_, rows_, 1)
+        .run(a, transposed);
     return transposed;
   }
 
@@ -86,6 +91,8 @@ class MatrixProduct {
 
 }  // namespace
 
-Kernel choose_matmul(const KernelSite& site, Workshop& workshop) { return {"product", MatrixProduct(site, workshop)}; }
+Kernel choose_matmul(const KernelSite& site, Workshop& workshop) {
+  return {"product", MatrixProduct(site, workshop)};
+}
 
 }  // namespace thaw::core::cpu

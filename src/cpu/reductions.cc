@@ -44,8 +44,8 @@ void sum(const Blocks& blocks, const float* from, float divisor, float* to) {
     for (int64_t i = begin; i < end; ++i) {
       const int64_t block = i / strips;
       const int64_t column = i % strips * kStrip;
-      simd::sum_columns(from + block * reduced * inner + column, inner, reduced, std::min(kStrip, inner - column),
-                        divisor, to + block * inner + column);
+      simd::sum_columns(from + block * reduced * inner + column, inner, reduced,
+                        std::min(kStrip, inner - column), divisor, to + block * inner + column);
     }
   });
 }

@@ -10,7 +10,8 @@
 namespace thaw::core {
 namespace {
 
-constexpr std::array<std::string_view, 6> kActivationNames{"none", "clamp", "leaky_relu", "sigmoid", "tanh", "swish"};
+constexpr std::array<std::string_view, 6> kActivationNames{"none",    "clamp", "leaky_relu",
+                                                           "sigmoid", "tanh",  "swish"};
 
 constexpr std::array<Fusion, 3> kFusions{{
     {&op::conv, &op::fused_conv, 2},
@@ -74,7 +75,8 @@ const OpDef op::fused_conv_transpose{"FusedConvTranspose", {5, 6}, infer_fused<1
 const OpDef op::fused_matmul{"FusedMatMul", {4, 5}, infer_fused<2>, run_fused<2>};
 
 const Fusion* Fusion::of(const OpDef& op) {
-  const auto* found = std::ranges::find_if(kFusions, [&](const Fusion& f) { return f.core == &op || f.fused == &op; });
+  const auto* found =
+      std::ranges::find_if(kFusions, [&](const Fusion& f) { return f.core == &op || f.fused == &op; });
   return found == kFusions.end() ? nullptr : found;
 }
 

@@ -2,8 +2,8 @@
 
 #include "ir/builder.h"
 
-// Convolutions and products together with the elementwise work that follows them. Backends form these at load;
-// they are never part of the portable graph.
+// Convolutions and products together with the elementwise work that follows them. Backends form these at
+// load; they are never part of the portable graph.
 
 namespace thaw::core {
 

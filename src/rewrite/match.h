@@ -8,8 +8,8 @@
 
 namespace thaw::core {
 
-// The node that makes `value`, if `user` alone reads it and is in the same graph: only then does absorbing that
-// node save its work, rather than repeat it or move it into a loop.
+// The node that makes `value`, if `user` alone reads it and is in the same graph: only then does absorbing
+// that node save its work, rather than repeat it or move it into a loop.
 inline Node* private_producer(const Value* value, const Node& user) {
   Node* producer = value->producer();
   return producer && value->users().size() == 1 && &producer->graph() == &user.graph() ? producer : nullptr;

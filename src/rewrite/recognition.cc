@@ -33,7 +33,8 @@ bool add_padding(Window& window, std::span<const int64_t> margins) {
 
 Replacement fold_padding_into_conv(Node& node, Builder& builder) {
   const Node* padding = node.input(0)->produced_by(op::pad);
-  if (!padding || padding->attrs().text("mode") != "constant" || known_scalar(padding->input(2)) != 0.0) return {};
+  if (!padding || padding->attrs().text("mode") != "constant" || known_scalar(padding->input(2)) != 0.0)
+    return {};
   const std::optional<Ints> margins = known_ints(padding->input(1));
   Window window = Window::of(node.attrs());
   if (!margins || margins->size() < 4 || window.is_same) return {};
@@ -54,7 +55,9 @@ Replacement recognise_dilated_conv(Node& node, Builder& builder) {
   const std::optional<Ints> block = known_ints(node.input(1));
   const std::optional<Ints> crops = known_ints(node.input(2));
   std::optional<Ints> margins = known_ints(spread->input(2));
-  if (!block || !crops || !margins || known_ints(spread->input(1)) != block || margins->size() != crops->size()) return {};
+  if (!block || !crops || !margins || known_ints(spread->input(1)) != block ||
+      margins->size() != crops->size())
+    return {};
   Window window = Window::dense(static_cast<int>(block->size()));
   if (Window::of(core->attrs()).attrs() != window.attrs()) return {};
   for (size_t i = 0; i < crops->size(); ++i) (*margins)[i] -= (*crops)[i];

@@ -16,7 +16,8 @@ std::pair<int64_t, int64_t> inside_taps(const Axis& axis, int64_t position) {
           std::min(axis.size, ceil_div(std::max<int64_t>(0, axis.input - origin), axis.dilation))};
 }
 
-void for_each_row(const Geometry& g, const float* input, float* output, FunctionRef<void(const simd::WindowRow&)> run) {
+void for_each_row(const Geometry& g, const float* input, float* output,
+                  FunctionRef<void(const simd::WindowRow&)> run) {
   const Axis& depth = g.axes[0];
   const Axis& height = g.axes[1];
   const Axis& width = g.axes[2];
@@ -33,8 +34,10 @@ void for_each_row(const Geometry& g, const float* input, float* output, Function
       sources.clear();
       for (int64_t tap_z = first_z; tap_z < end_z; ++tap_z) {
         for (int64_t tap_y = first_y; tap_y < end_y; ++tap_y) {
-          const int64_t source = (image * depth.input + depth.source(z, tap_z)) * height.input + height.source(y, tap_y);
-          sources.push_back({input + source * width.input * g.in_channels, (tap_z * height.size + tap_y) * width.size});
+          const int64_t source =
+              (image * depth.input + depth.source(z, tap_z)) * height.input + height.source(y, tap_y);
+          sources.push_back(
+              {input + source * width.input * g.in_channels, (tap_z * height.size + tap_y) * width.size});
         }
       }
       run({sources.data(), std::ssize(sources), width, g.in_channels, output + row * row_size});

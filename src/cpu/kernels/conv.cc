@@ -45,7 +45,8 @@ class PaddedInput {
     float* const end = to + steps[1];
     if (y >= 0 && y < height.input && z >= 0 && z < depth.input) {
       const int64_t length = width.input * g.in_channels;
-      const float* from = input + ((plane / padded_size(depth) * depth.input + z) * height.input + y) * length;
+      const float* from =
+          input + ((plane / padded_size(depth) * depth.input + z) * height.input + y) * length;
       to = std::copy_n(from, length, std::fill_n(to, width.before * g.in_channels, 0.0F));
     }
     std::fill(to, end, 0.0F);
@@ -83,7 +84,8 @@ RowGrid pixel_grid(const Geometry& g, const PaddedInput& input) {
   return grid;
 }
 
-// Along one axis, the outputs of a transposed convolution that take the taps `first_tap`, `first_tap + stride`...
+// Along one axis, the outputs of a transposed convolution that take the taps `first_tap`, `first_tap +
+// stride`...
 struct Phase {
   Phase(const Axis& forward, int64_t first_tap)
       : taps(ceil_div(forward.size - first_tap, forward.stride)),
@@ -135,19 +137,24 @@ PackedMatrices pack_conv_filter(const Geometry& g, const float* filter, const fl
   return packed;
 }
 
-void direct_conv(const Geometry& g, const float* input, const PackedMatrices& filter, const Epilogue& epilogue,
-                 float* output, const BufferPool& scratch) {
+void direct_conv(const Geometry& g, const float* input, const PackedMatrices& filter,
+                 const Epilogue& epilogue, float* output, const BufferPool& scratch) {
   const PaddedInput padded(g, input, scratch);
   const std::vector<int64_t> segments = find_segments(g, padded);
-  multiply({padded.data, output, pixel_grid(g, padded), segments, g.in_channels / g.groups, epilogue}, filter);
+  multiply({padded.data, output, pixel_grid(g, padded), segments, g.in_channels / g.groups, epilogue},
+           filter);
 }
 
 bool suits_transposed_conv(const Geometry& forward) {
-  const auto has_taps_in_every_phase = [](const Axis& axis) { return axis.dilation == 1 && axis.size >= axis.stride; };
-  return std::ranges::all_of(forward.axes, has_taps_in_every_phase) && suits_direct_conv(reach_of_phases(forward));
+  const auto has_taps_in_every_phase = [](const Axis& axis) {
+    return axis.dilation == 1 && axis.size >= axis.stride;
+  };
+  return std::ranges::all_of(forward.axes, has_taps_in_every_phase) &&
+         suits_direct_conv(reach_of_phases(forward));
 }
 
-std::vector<PackedMatrices> pack_transposed_filter(const Geometry& forward, const float* filter, const float* scale) {
+std::vector<PackedMatrices> pack_transposed_filter(const Geometry& forward, const float* filter,
+                                                   const float* scale) {
   const int64_t depth = forward.out_channels / forward.groups;
   const int64_t columns = forward.in_channels / forward.groups;
   std::vector<PackedMatrices> phases;
@@ -163,7 +170,8 @@ std::vector<PackedMatrices> pack_transposed_filter(const Geometry& forward, cons
       for (int a = 0; a < 3; ++a) {
         tap = tap * forward.axes[a].size + first_taps[a] + (taps[a] - 1 - index[a]) * forward.axes[a].stride;
       }
-      packed.pack({filter + tap * columns * forward.out_channels, depth, 1, forward.out_channels, scale}, i * depth, depth);
+      packed.pack({filter + tap * columns * forward.out_channels, depth, 1, forward.out_channels, scale},
+                  i * depth, depth);
     }
   });
   return phases;
@@ -176,7 +184,8 @@ void transposed_conv(const Geometry& forward, const float* input, const std::vec
   auto phase_filter = filter.begin();
   for_each_phase(forward, [&](const std::array<int64_t, 3>& first_taps) {
     Geometry g = reach;
-    Product product{.a = padded.data, .c = output, .a_matrix_step = g.in_channels / g.groups, .epilogue = epilogue};
+    Product product{
+        .a = padded.data, .c = output, .a_matrix_step = g.in_channels / g.groups, .epilogue = epilogue};
     int64_t c_step = g.out_channels;
     for (int i = 2; i >= 0; --i) {
       const Phase phase(forward.axes[i], first_taps[i]);

@@ -7,11 +7,12 @@
 namespace thaw::core::cpu {
 namespace {
 
-constexpr int64_t kMostRows = 192;           // of a task
-constexpr int64_t kMostDepth = 512;          // of one pass over a panel, which the second-level cache must hold
-constexpr int64_t kBlockFloats = 64 << 10;   // the rows of A and C that stay in that cache while the panels pass
-constexpr int64_t kCachedWeights = 32 << 10; // up to this many, reading the weights again costs nothing
-constexpr int64_t kRowsToHideMemory = 48;    // with fewer, weights cannot arrive as fast as they are used
+constexpr int64_t kMostRows = 192;   // of a task
+constexpr int64_t kMostDepth = 512;  // of one pass over a panel, which the second-level cache must hold
+constexpr int64_t kBlockFloats =
+    64 << 10;  // the rows of A and C that stay in that cache while the panels pass
+constexpr int64_t kCachedWeights = 32 << 10;  // up to this many, reading the weights again costs nothing
+constexpr int64_t kRowsToHideMemory = 48;     // with fewer, weights cannot arrive as fast as they are used
 constexpr int64_t kTasksPerThread = 4;
 constexpr double kLeastSharedWork = 1 << 16;  // multiplications
 
@@ -24,11 +25,13 @@ struct Split {
 Split choose_split(int64_t rows, const PackedMatrices& b, int64_t threads) {
   const int64_t weights = b.count() * b.matrix_size();
   const int64_t least_rows = weights <= kCachedWeights ? 2 * simd::kTileRows : kRowsToHideMemory;
-  const int64_t most_rows = std::clamp(kBlockFloats / (std::min(b.depth(), kMostDepth) + b.columns() / 2), 2 * least_rows, kMostRows);
+  const int64_t most_rows = std::clamp(kBlockFloats / (std::min(b.depth(), kMostDepth) + b.columns() / 2),
+                                       2 * least_rows, kMostRows);
   Split split{ceil_div(rows, most_rows), 1};
   if (threads == 1) return split;
   const int64_t wanted = threads * kTasksPerThread;
-  const int64_t row_blocks = round_up(std::max(split.row_blocks, weights <= kCachedWeights ? wanted : 1), threads);
+  const int64_t row_blocks =
+      round_up(std::max(split.row_blocks, weights <= kCachedWeights ? wanted : 1), threads);
   split.row_blocks = std::max(split.row_blocks, std::min(row_blocks, rows / least_rows / threads * threads));
   split.panel_blocks = std::min(b.count() * b.panel_count(), ceil_div(2 * wanted, split.row_blocks));
   if (split.row_blocks >= wanted) split.panel_blocks = 1;
@@ -57,13 +60,14 @@ void find_rows(const RowGrid& grid, int64_t first, int64_t count, int64_t* a_row
 
 // Goes down one panel in passes of at most kMostDepth: several whole segments, or a part of one.
 // `pass` has the rows set already. The panel that will follow is `next`.
-void run_panel(const Product& product, const PackedMatrices& b, int64_t matrix, int64_t panel, const float* next,
-               simd::PanelProduct& pass) {
+void run_panel(const Product& product, const PackedMatrices& b, int64_t matrix, int64_t panel,
+               const float* next, simd::PanelProduct& pass) {
   const int64_t column = matrix * b.columns() + b.first_column(panel);
   const int64_t padded_width = b.padded_width(panel);
   const int64_t segment_count = std::ssize(product.segments);
   const int64_t depth = b.depth() / segment_count;
-  const int64_t depth_step = depth <= kMostDepth ? depth : round_up(ceil_div(depth, ceil_div(depth, kMostDepth)), 16);
+  const int64_t depth_step =
+      depth <= kMostDepth ? depth : round_up(ceil_div(depth, ceil_div(depth, kMostDepth)), 16);
   const int64_t segment_step = std::max<int64_t>(1, kMostDepth / depth);
   const Epilogue& epilogue = product.epilogue;
   pass.b = b.panel(matrix, panel);
@@ -97,8 +101,11 @@ void multiply(const Product& product, const PackedMatrices& b) {
   if (rows == 0) return;
   const int64_t panels = b.count() * b.panel_count();
   // A few rows cost as much as a tile, as they wait for the weights.
-  const double work = static_cast<double>(std::max<int64_t>(rows, 3)) * static_cast<double>(b.count() * b.matrix_size());
-  const int threads = work < 4 * kLeastSharedWork ? 1 : static_cast<int>(std::min<double>(parallel_threads(), work / kLeastSharedWork));
+  const double work =
+      static_cast<double>(std::max<int64_t>(rows, 3)) * static_cast<double>(b.count() * b.matrix_size());
+  const int threads = work < 4 * kLeastSharedWork
+                          ? 1
+                          : static_cast<int>(std::min<double>(parallel_threads(), work / kLeastSharedWork));
   const Split split = choose_split(rows, b, threads);
 
   const auto run_task = [&](int64_t task) {
@@ -113,7 +120,8 @@ void multiply(const Product& product, const PackedMatrices& b) {
     find_rows(product.rows, first_row, pass.rows, a_rows.data(), c_rows.data());
     const int64_t end = panels * (panel_block + 1) / split.panel_blocks;
     for (int64_t i = panels * panel_block / split.panel_blocks; i < end; ++i) {
-      const float* next = i + 1 < panels ? b.panel((i + 1) / b.panel_count(), (i + 1) % b.panel_count()) : nullptr;
+      const float* next =
+          i + 1 < panels ? b.panel((i + 1) / b.panel_count(), (i + 1) % b.panel_count()) : nullptr;
       run_panel(product, b, i / b.panel_count(), i % b.panel_count(), next, pass);
     }
   };

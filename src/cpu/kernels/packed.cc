@@ -15,13 +15,15 @@ void pack_strided(const float* from, const PackedMatrices::Source& source, int64
   if (width < padded_width) std::fill_n(to, rows * padded_width, 0.0F);
   for (int64_t column = 0; column < width; ++column, from += source.column_step) {
     const float factor = scale ? scale[column] : 1;
-    for (int64_t row = 0; row < rows; ++row) to[row * padded_width + column] = from[row * source.row_step] * factor;
+    for (int64_t row = 0; row < rows; ++row)
+      to[row * padded_width + column] = from[row * source.row_step] * factor;
   }
 }
 
 }  // namespace
 
-PackedMatrices::PackedMatrices(int64_t count, int64_t depth, int64_t columns, const BufferPool* pool, Panels panels)
+PackedMatrices::PackedMatrices(int64_t count, int64_t depth, int64_t columns, const BufferPool* pool,
+                               Panels panels)
     : count_(count), depth_(depth), columns_(columns) {
   const simd::Target target = simd::target();
   lanes_ = target.lanes;
@@ -40,7 +42,8 @@ void PackedMatrices::pack(const Source& source, int64_t first_row, int64_t rows)
       const int64_t height = std::min(kStripRows, rows - row);
       for (int64_t p = 0; p < panel_count_; ++p) {
         const int64_t column = first_column(p);
-        const float* from = source.data + matrix * source.matrix_step + row * source.row_step + column * source.column_step;
+        const float* from =
+            source.data + matrix * source.matrix_step + row * source.row_step + column * source.column_step;
         const float* scale = source.scale ? source.scale + matrix * columns_ + column : nullptr;
         float* to = panel(matrix, p) + (first_row + row) * padded_width(p);
         if (source.column_step == 1) {

@@ -31,8 +31,8 @@ class PackedMatrices {
     return static_cast<float*>(data_.get()) + matrix * matrix_size() + first_column(panel) * depth_;
   }
 
-  // Element (matrix, row, column) of what is packed. A matrix's columns are numbered on from the last one's in
-  // `scale`, which may be null.
+  // Element (matrix, row, column) of what is packed. A matrix's columns are numbered on from the last one's
+  // in `scale`, which may be null.
   struct Source {
     const float* data;
     int64_t matrix_step, row_step, column_step;

@@ -13,7 +13,8 @@ bool suits_winograd(const Geometry& geometry);
 // The tile, 2 or 4, that should be fastest; 0 if the direct convolution should.
 int choose_winograd_tile(const Geometry& geometry);
 
-PackedMatrices pack_winograd_filter(const Geometry& geometry, int tile, const float* filter, const float* scale);
+PackedMatrices pack_winograd_filter(const Geometry& geometry, int tile, const float* filter,
+                                    const float* scale);
 void winograd_conv(const Geometry& geometry, int tile, const float* input, const PackedMatrices& filter,
                    const Epilogue& epilogue, float* output);
 

@@ -9,7 +9,8 @@ namespace {
 
 class Files : public testing::Test {
  protected:
-  Files() : folder_(testing::TempDir() + "thaw-XXXXXX"), path_(std::string(mkdtemp(folder_.data())) + "/out") {}
+  Files()
+      : folder_(testing::TempDir() + "thaw-XXXXXX"), path_(std::string(mkdtemp(folder_.data())) + "/out") {}
   ~Files() override { std::filesystem::remove_all(folder_); }
 
   void write(std::string_view bytes, bool commits) const {

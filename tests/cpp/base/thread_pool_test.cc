@@ -89,7 +89,8 @@ TEST_F(Pool, TakesConcurrentCallers) {
 }
 
 TEST_F(Pool, HandsAnErrorToTheCallerAndGoesOn) {
-  EXPECT_THAT([] { parallel_for(100, [](int64_t i) { require(i != 77, "task {}", i); }); }, fails_with("task 77"));
+  EXPECT_THAT([] { parallel_for(100, [](int64_t i) { require(i != 77, "task {}", i); }); },
+              fails_with("task 77"));
   EXPECT_TRUE(visits_each_once(100));
 }
 

@@ -12,7 +12,8 @@ class Elementwise : public EveryTarget {
 
   Shape random_shape() {
     Shape shape;
-    for (int64_t rank = random_.between(0, 4); rank > 0; --rank) shape.push_back(random_.between(1, rank == 1 ? 90 : 12));
+    for (int64_t rank = random_.between(0, 4); rank > 0; --rank)
+      shape.push_back(random_.between(1, rank == 1 ? 90 : 12));
     return shape;
   }
   Shape broadcasting_to(const Shape& shape) {
@@ -24,7 +25,8 @@ class Elementwise : public EveryTarget {
   }
 };
 
-const std::vector<float> kSpecial{0, -0.0F, 1, -1, 1e-20F, 88.5F, 89, -87, 3e38F, -3e38F, INFINITY, -INFINITY, NAN};
+const std::vector<float> kSpecial{0,   -0.0F, 1,      -1,       1e-20F,    88.5F, 89,
+                                  -87, 3e38F, -3e38F, INFINITY, -INFINITY, NAN};
 
 // Each element on its own scale, unlike `check`.
 TEST_F(Elementwise, FunctionsAreAccurateOverTheirWholeRange) {
@@ -34,8 +36,8 @@ TEST_F(Elementwise, FunctionsAreAccurateOverTheirWholeRange) {
     values.insert(values.end(), {size, -size});
   }
   const Tensor x = Tensor::of({std::ssize(values)}, values);
-  for (const Unary function : {Unary::relu, Unary::relu6, Unary::leaky_relu, Unary::sigmoid, Unary::tanh, Unary::exp,
-                               Unary::erf, Unary::sqrt, Unary::rsqrt, Unary::square}) {
+  for (const Unary function : {Unary::relu, Unary::relu6, Unary::leaky_relu, Unary::sigmoid, Unary::tanh,
+                               Unary::exp, Unary::erf, Unary::sqrt, Unary::rsqrt, Unary::square}) {
     const auto graph = make_graph([&](Builder& b) {
       const Val in = float_input(b, x.shape());
       return Vals{function == Unary::leaky_relu ? leaky_relu(in, 0.3) : unary(function, in)};
@@ -44,13 +46,15 @@ TEST_F(Elementwise, FunctionsAreAccurateOverTheirWholeRange) {
     for_each_target([&] {
       const Tensor got = Executable(graph->clone(), make_cpu_backend()).run({guarded(x)}, {})[0];
       for (int64_t i = 0; i < x.size(); ++i) {
-        ASSERT_TRUE(agree(got.row(i), expected.row(i), 2e-6)) << to_string(function) << " of " << values[i] << " on " << cpu_instruction_set();
+        ASSERT_TRUE(agree(got.row(i), expected.row(i), 2e-6))
+            << to_string(function) << " of " << values[i] << " on " << cpu_instruction_set();
       }
     });
   }
 }
 
-constexpr auto kArithmetic = {Binary::add, Binary::sub, Binary::mul, Binary::div, Binary::minimum, Binary::maximum};
+constexpr auto kArithmetic = {Binary::add, Binary::sub,     Binary::mul,
+                              Binary::div, Binary::minimum, Binary::maximum};
 
 TEST_F(Elementwise, ArithmeticBroadcasts) {
   for (int i = 0; i < 200; ++i) {
@@ -75,24 +79,32 @@ TEST_F(Elementwise, ArithmeticOnSpecialValues) {
 TEST_F(Elementwise, SumsAndMeansOverNeighbouringAxes) {
   for (int i = 0; i < 100; ++i) {
     check([&](Builder& b) {
-      const Shape shape{random_.between(2, 5), random_.between(2, 30), random_.between(2, 30), random_.between(2, 90)};
+      const Shape shape{random_.between(2, 5), random_.between(2, 30), random_.between(2, 30),
+                        random_.between(2, 90)};
       const Ints axes = random_.pick<Ints>({{0}, {1, 2}, {-1}, {3, 2}, {0, 1, 2, 3}});
-      return reduce(random_.pick({Reduction::sum, Reduction::mean}), input(b, random_.floats(shape, 0, 1)), axes, random_.flip());
+      return reduce(random_.pick({Reduction::sum, Reduction::mean}), input(b, random_.floats(shape, 0, 1)),
+                    axes, random_.flip());
     });
   }
 }
 
 TEST_F(Elementwise, LongSumsStayAccurate) {
   for (const int64_t inner : {1, 2}) {
-    check([&](Builder& b) { return reduce(Reduction::mean, input(b, random_.floats({2'000'000, inner}, 1, 1.001F)), Ints{0}); });
+    check([&](Builder& b) {
+      return reduce(Reduction::mean, input(b, random_.floats({2'000'000, inner}, 1, 1.001F)), Ints{0});
+    });
   }
 }
 
 TEST_F(Elementwise, Softmax) {
   for (int i = 0; i < 50; ++i) {
-    check([&](Builder& b) { return softmax(input(b, random_.floats({random_.between(1, 300), i + 1}, -210, -190))); });
+    check([&](Builder& b) {
+      return softmax(input(b, random_.floats({random_.between(1, 300), i + 1}, -210, -190)));
+    });
   }
-  check([&](Builder& b) { return softmax(input(b, Tensor::of<float>({3, 2}, {0, -INFINITY, NAN, 1, INFINITY, 1}))); });
+  check([&](Builder& b) {
+    return softmax(input(b, Tensor::of<float>({3, 2}, {0, -INFINITY, NAN, 1, INFINITY, 1})));
+  });
 }
 
 }  // namespace

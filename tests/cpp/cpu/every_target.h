@@ -19,7 +19,8 @@ namespace thaw::core {
 inline Tensor guarded(const Tensor& tensor) {
   const int64_t page = sysconf(_SC_PAGESIZE);
   const size_t size = round_up(static_cast<int64_t>(tensor.byte_size()), page) + page;
-  auto* pages = static_cast<std::byte*>(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  auto* pages = static_cast<std::byte*>(
+      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   mprotect(pages + size - page, page, PROT_NONE);
   Tensor copy = Tensor::view(tensor.dtype(), tensor.shape(), pages + size - page - tensor.byte_size(),
                              {pages, [size](std::byte* first) { munmap(first, size); }});
@@ -33,12 +34,16 @@ class EveryTarget : public testing::Test, private Observer {
   ~EveryTarget() override { hwy::SetSupportedTargetsForTest(0); }
 
   // Random data in a parameter, or in a constant.
-  Val input(Builder& builder, const Shape& shape, float size = 1) { return input(builder, random_.floats(shape, -size, size)); }
+  Val input(Builder& builder, const Shape& shape, float size = 1) {
+    return input(builder, random_.floats(shape, -size, size));
+  }
   Val input(Builder& builder, const Tensor& values) {
     inputs_.push_back(guarded(values));
     return float_input(builder, values.shape());
   }
-  Val constant(Builder& builder, const Shape& shape) { return builder.constant(guarded(random_.floats(shape))); }
+  Val constant(Builder& builder, const Shape& shape) {
+    return builder.constant(guarded(random_.floats(shape)));
+  }
 
   void check(FunctionRef<Val(Builder&)> body) {
     inputs_.clear();

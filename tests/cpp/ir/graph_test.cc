@@ -45,7 +45,8 @@ TEST_F(Ir, PrintsNodesRegionsSourcesAndMarks) {
 
 TEST_F(Ir, TracksPartlyKnownShapes) {
   const Val dims = shape_of(x_);
-  const Val y = reshape(x_, stack({index_axis(dims, 0, 0), builder_.number(1, DType::int32), index_axis(dims, 0, 1) * 1}));
+  const Val y = reshape(
+      x_, stack({index_axis(dims, 0, 0), builder_.number(1, DType::int32), index_axis(dims, 0, 1) * 1}));
   EXPECT_EQ(y.shape(), (Shape{kUnknown, 1, 4}));
 }
 

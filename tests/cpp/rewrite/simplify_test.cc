@@ -21,7 +21,8 @@ TEST(Simplify, FoldsConstantsAndShapes) {
 }
 
 TEST(Simplify, DoesNotFoldASmallConstantIntoAHugeOne) {
-  const auto graph = rewritten([](Builder& b) { return Vals{broadcast_to(weights(b, {}), b.ints({1100, 1000}))}; });
+  const auto graph =
+      rewritten([](Builder& b) { return Vals{broadcast_to(weights(b, {}), b.ints({1100, 1000}))}; });
   EXPECT_EQ(ops_of(*graph), "BroadcastTo");
 }
 
@@ -69,7 +70,8 @@ TEST(Simplify, DropsUnusedBranchResults) {
 TEST(Simplify, DropsUnchangedAndUnreadLoopVariables) {
   const auto graph = rewritten([](Builder& b) {
     const Val x = float_input(b, {4});
-    // A counter, a factor that never changes, the result, one that only the result reads, and one that nothing does.
+    // A counter, a factor that never changes, the result, one that only the result reads, and one that
+    // nothing does.
     const Vals results = while_loop(
         b, {b.number(0, DType::int32), weights(b, {4}), x, x, x}, [](const Vals& v) { return less(v[0], 3); },
         [](const Vals& v) { return Vals{v[0] + 1, v[1], v[2] * v[1] + v[3], v[3] * 2, exp(v[4]) + v[2]}; });
@@ -114,7 +116,8 @@ TEST(Recognise, OnlyZerosAroundThePictureArePadding) {
     return count_ops(*rewritten([&](Builder& b) {
       const Val x = pad(float_input(b, {1, 5, 5, 2}), margins, b.number(value, DType::float32), mode);
       return Vals{conv(x, weights(b, {3, 3, x.shape()[3], 4}), Window::dense(2))};
-    }), op::pad);
+    }),
+                     op::pad);
   };
   EXPECT_EQ(pads_left({0, 0, 1, 2, 4, 0, 0, 0}, 0, "constant"), 0);
   EXPECT_EQ(pads_left({0, 0, 1, 2, 4, 0, 0, 0}, 1, "constant"), 1);
@@ -125,7 +128,8 @@ TEST(Recognise, OnlyZerosAroundThePictureArePadding) {
 TEST(Recognise, DilatedConvolution) {
   const auto graph = rewritten([](Builder& b) {
     const Val block = b.ints({2, 3});
-    const Val spread = space_to_batch(float_input(b, {2, 7, 8, 3}), block, reshape(b.ints({2, 3, 3, 4}), {2, 2}));
+    const Val spread =
+        space_to_batch(float_input(b, {2, 7, 8, 3}), block, reshape(b.ints({2, 3, 3, 4}), {2, 2}));
     return Vals{batch_to_space(conv(spread, weights(b, {3, 3, 3, 5}), Window::dense(2)), block,
                                reshape(b.ints({0, 1, 0, 1}), {2, 2}))};
   });

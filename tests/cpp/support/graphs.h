@@ -14,7 +14,9 @@ class Random {
  public:
   explicit Random(uint32_t seed) : engine_(seed) {}
 
-  int64_t between(int64_t least, int64_t most) { return least + static_cast<int64_t>(engine_() % (most - least + 1)); }
+  int64_t between(int64_t least, int64_t most) {
+    return least + static_cast<int64_t>(engine_() % (most - least + 1));
+  }
   bool flip() { return between(0, 1) == 1; }
   template <typename T>
   T pick(std::initializer_list<T> choices) {
@@ -42,7 +44,9 @@ inline std::unique_ptr<Graph> make_graph(FunctionRef<Vals(Builder&)> body) {
   return graph;
 }
 
-inline Val float_input(Builder& builder, const Shape& shape) { return builder.parameter({DType::float32, shape}); }
+inline Val float_input(Builder& builder, const Shape& shape) {
+  return builder.parameter({DType::float32, shape});
+}
 
 // As it is, on the reference kernels.
 inline std::vector<Tensor> run_plainly(const Graph& graph, const std::vector<Tensor>& inputs) {
@@ -58,7 +62,8 @@ inline int count_ops(const Graph& graph, const OpDef& op) {
 // Floats within `tolerance` of the largest expected magnitude, and NaN and infinities in the same places.
 inline testing::AssertionResult agree(const Tensor& got, const Tensor& want, double tolerance = 2e-5) {
   if (got.shape() != want.shape() || got.dtype() != DType::float32) {
-    return testing::AssertionResult(identical(got, want)) << to_string(got) << " differs from " << to_string(want);
+    return testing::AssertionResult(identical(got, want))
+           << to_string(got) << " differs from " << to_string(want);
   }
   const float* a = got.data<float>();
   const float* b = want.data<float>();
@@ -67,8 +72,11 @@ inline testing::AssertionResult agree(const Tensor& got, const Tensor& want, dou
     if (std::isfinite(b[i]) && std::fabs(b[i]) > largest) largest = std::fabs(b[i]);
   }
   for (int64_t i = 0, count = want.size(); i < count; ++i) {
-    if (a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i])) || std::fabs(a[i] - b[i]) <= tolerance * largest) continue;
-    return testing::AssertionFailure() << "element " << i << " of " << to_string(got) << " is " << a[i] << ", not " << b[i];
+    if (a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i])) ||
+        std::fabs(a[i] - b[i]) <= tolerance * largest)
+      continue;
+    return testing::AssertionFailure()
+           << "element " << i << " of " << to_string(got) << " is " << a[i] << ", not " << b[i];
   }
   return testing::AssertionSuccess();
 }

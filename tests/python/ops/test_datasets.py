@@ -63,7 +63,6 @@ RAW_STAGES = {
     "ParallelMapDataset": {"other_arguments": [], "num_parallel_calls": 2},
     "OptimizeDataset": {"optimizations": NO_NAMES},
     "OptimizeDatasetV2": {f"optimizations_{which}": NO_NAMES for which in ("enabled", "disabled", "default")},
-    "ModelDataset": {},
     "MaxIntraOpParallelismDataset": {"max_intra_op_parallelism": 1},
     "PrivateThreadPoolDataset": {"num_threads": 1},
 }
@@ -90,5 +89,7 @@ test_op = table(
         Case(slices, floats(2), floats(2)).fails("one element"),
         Case(slices, floats(1), floats(2)).fails("first dimension"),
         *(Case(raw_stage, floats(1), op=op, **arguments) for op, arguments in RAW_STAGES.items()),
+        # TensorFlow's tuning thread can crash it when the pipeline ends this soon.
+        Case(raw_stage, floats(1), op="ModelDataset").like(lambda x, **_: x[0]),
     ]
 )

@@ -42,12 +42,13 @@ void multiply_panel(const PanelProduct& product);
 
 // to[row][column] = from[row][column] * scale[column], with the rows of `to` padded to whole vectors.
 // `scale` may be null.
-void pack_panel(const float* from, int64_t row_step, int64_t rows, int64_t columns, const float* scale, float* to);
+void pack_panel(const float* from, int64_t row_step, int64_t rows, int64_t columns, const float* scale,
+                float* to);
 
 // Winograd's F(tile x tile, 3 x 3), for a tile of 2 or 4. The transformed side of each function has
 // (tile + 2)^2 positions, `position_step` apart, each a row of channels padded to whole vectors.
 struct Patch {
-  int64_t offset;  // of the first pixel, which may be outside the image
+  int64_t offset;                                       // of the first pixel, which may be outside the image
   int8_t first_row, end_row, first_column, end_column;  // the part that is inside
 };
 struct PatchTransform {
@@ -97,7 +98,8 @@ void combine(Arithmetic function, Operand a, Operand b, float* to, int64_t rows,
 
 // Each result is a sum over `divisor`. Long sums are added in blocks, which keeps them accurate.
 void sum_rows(const float* from, int64_t rows, int64_t columns, float divisor, float* to);
-void sum_columns(const float* from, int64_t row_step, int64_t rows, int64_t columns, float divisor, float* to);
+void sum_columns(const float* from, int64_t row_step, int64_t rows, int64_t columns, float divisor,
+                 float* to);
 void softmax_rows(const float* from, int64_t rows, int64_t columns, float* to);
 
 }  // namespace thaw::core::cpu::simd

@@ -16,13 +16,15 @@ HWY_INLINE void map(const float* from, float* to, int64_t count, const Function&
 }
 
 template <bool kRepeatsA, bool kRepeatsB, typename Function>
-HWY_INLINE void zip(Operand a, Operand b, float* to, int64_t rows, int64_t columns, const Function& function) {
+HWY_INLINE void zip(Operand a, Operand b, float* to, int64_t rows, int64_t columns,
+                    const Function& function) {
   for (int64_t row = 0; row < rows; ++row, a.data += a.row_step, b.data += b.row_step, to += columns) {
     const Vec first_a = splat(*a.data);
     const Vec first_b = splat(*b.data);
     for (int64_t i = 0; i < columns; i += kLanes) {
       const int64_t width = columns - i;
-      store(function(kRepeatsA ? first_a : load(a.data + i, width), kRepeatsB ? first_b : load(b.data + i, width)),
+      store(function(kRepeatsA ? first_a : load(a.data + i, width),
+                     kRepeatsB ? first_b : load(b.data + i, width)),
             to + i, width);
     }
   }
@@ -115,10 +117,11 @@ void sum_rows(const float* from, int64_t rows, int64_t columns, float divisor, f
   for (int64_t row = 0; row < rows; ++row) to[row] = sum_row(from + row * columns, columns) / divisor;
 }
 
-void sum_columns(const float* from, int64_t row_step, int64_t rows, int64_t columns, float divisor, float* to) {
+void sum_columns(const float* from, int64_t row_step, int64_t rows, int64_t columns, float divisor,
+                 float* to) {
   for (int64_t c = 0; c < columns; c += kLanes) {
-    const Vec sum =
-        sum_in_blocks(rows, [&](int64_t row) THAW_INLINE_LAMBDA { return load(from + row * row_step + c, columns - c); });
+    const Vec sum = sum_in_blocks(
+        rows, [&](int64_t row) THAW_INLINE_LAMBDA { return load(from + row * row_step + c, columns - c); });
     store(sum / splat(divisor), to + c, columns - c);
   }
 }
@@ -158,7 +161,8 @@ void combine(Arithmetic function, Operand a, Operand b, float* to, int64_t rows,
 void sum_rows(const float* from, int64_t rows, int64_t columns, float divisor, float* to) {
   HWY_DYNAMIC_DISPATCH(sum_rows)(from, rows, columns, divisor, to);
 }
-void sum_columns(const float* from, int64_t row_step, int64_t rows, int64_t columns, float divisor, float* to) {
+void sum_columns(const float* from, int64_t row_step, int64_t rows, int64_t columns, float divisor,
+                 float* to) {
   HWY_DYNAMIC_DISPATCH(sum_columns)(from, row_step, rows, columns, divisor, to);
 }
 void softmax_rows(const float* from, int64_t rows, int64_t columns, float* to) {

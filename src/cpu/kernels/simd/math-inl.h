@@ -1,5 +1,5 @@
-// Transcendental functions to a few units in the last place, which keep NaN and infinities. (Highway's own Exp
-// turns NaN into 0.)
+// Transcendental functions to a few units in the last place, which keep NaN and infinities. (Highway's own
+// Exp turns NaN into 0.)
 #if defined(THAW_SIMD_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef THAW_SIMD_MATH_INL_H
 #undef THAW_SIMD_MATH_INL_H
@@ -52,7 +52,8 @@ HWY_INLINE Vec tanh(Vec x) {
 HWY_INLINE Vec erf(Vec x) {
   const Vec size = hn::Abs(x);
   const Vec square = x * x;
-  const Vec near = x * splat(1.12837917F) * polynomial(square, 1.F, -1.F / 3, 1.F / 10, -1.F / 42, 1.F / 216, -1.F / 1320);
+  const Vec near =
+      x * splat(1.12837917F) * polynomial(square, 1.F, -1.F / 3, 1.F / 10, -1.F / 42, 1.F / 216, -1.F / 1320);
   const Vec t = splat(1) / hn::MulAdd(size, splat(0.3275911F), splat(1));
   const Vec tail = t * polynomial(t, 0.254829592F, -0.284496736F, 1.421413741F, -1.453152027F, 1.061405429F);
   const Vec far = hn::NegMulAdd(tail, exp(hn::Neg(square)), splat(1));

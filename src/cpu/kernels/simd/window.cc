@@ -89,8 +89,12 @@ class RowWalker {
 };
 
 struct Depthwise {
-  HWY_INLINE Vec start(int64_t channel, int64_t width) const { return bias ? load(bias + channel, width) : zero(); }
-  HWY_INLINE Vec weight(int64_t tap, int64_t channel) const { return load(weights + tap * tap_step + channel); }
+  HWY_INLINE Vec start(int64_t channel, int64_t width) const {
+    return bias ? load(bias + channel, width) : zero();
+  }
+  HWY_INLINE Vec weight(int64_t tap, int64_t channel) const {
+    return load(weights + tap * tap_step + channel);
+  }
   static HWY_INLINE Vec add(Vec sum, Vec pixel, Vec weight) { return hn::MulAdd(pixel, weight, sum); }
   HWY_INLINE Vec finish(Vec sum, int64_t /*taps*/, int64_t offset, int64_t width) const {
     return clamp(residual ? sum + load(residual + offset, width) : sum);
@@ -111,7 +115,9 @@ struct Unweighted {
 struct Maximum : Unweighted {
   static HWY_INLINE Vec start(int64_t /*channel*/, int64_t /*width*/) { return splat(-__FLT_MAX__); }
   static HWY_INLINE Vec add(Vec most, Vec pixel, Vec /*weight*/) { return at_least(most, pixel); }
-  static HWY_INLINE Vec finish(Vec most, int64_t /*taps*/, int64_t /*offset*/, int64_t /*width*/) { return most; }
+  static HWY_INLINE Vec finish(Vec most, int64_t /*taps*/, int64_t /*offset*/, int64_t /*width*/) {
+    return most;
+  }
 };
 
 struct Average : Unweighted {
@@ -126,7 +132,8 @@ struct Average : Unweighted {
 
 void depthwise_row(const WindowRow& row, const float* weights, const Epilogue& epilogue) {
   const int64_t tap_step = (row.channels + kLanes - 1) / kLanes * kLanes;
-  RowWalker(row, Depthwise{Clamp(epilogue.activation), weights, tap_step, epilogue.bias, epilogue.residual}).walk();
+  RowWalker(row, Depthwise{Clamp(epilogue.activation), weights, tap_step, epilogue.bias, epilogue.residual})
+      .walk();
   if (!Clamp::covers(epilogue.activation)) {
     simd::activate(epilogue.activation, row.output, row.output, row.axis.output * row.channels);
   }

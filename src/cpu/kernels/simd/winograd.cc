@@ -96,7 +96,8 @@ HWY_INLINE void transform_square(const Read& read, const Write& write) {
 }
 
 HWY_INLINE bool is_inside(const Patch& patch, int row, int column) {
-  return row >= patch.first_row && row < patch.end_row && column >= patch.first_column && column < patch.end_column;
+  return row >= patch.first_row && row < patch.end_row && column >= patch.first_column &&
+         column < patch.end_column;
 }
 
 HWY_INLINE bool is_whole(const Patch& patch, int size) {
@@ -113,7 +114,8 @@ HWY_NOINLINE void input_channels(const PatchTransform t, const Patch patch, int6
     transform_square<kSize, kSize, Transforms<kTile>::input>(
         [&](int row, int column) THAW_INLINE_LAMBDA {
           if (kAtEdge && !is_inside(patch, row, column)) return zero();
-          return load(image + (patch.offset + row * t.row_step + column * t.pixel_step + c), kAtEdge ? end - c : kLanes);
+          return load(image + (patch.offset + row * t.row_step + column * t.pixel_step + c),
+                      kAtEdge ? end - c : kLanes);
         },
         [&](int, int, Vec value) THAW_INLINE_LAMBDA {
           store(value, to);
@@ -154,12 +156,14 @@ HWY_NOINLINE void output_channels(const PatchTransform t, const Patch patch, int
 }
 
 template <int kTile>
-void transform_outputs(const PatchTransform& t, const float* transformed, float* image, const Epilogue& epilogue) {
+void transform_outputs(const PatchTransform& t, const float* transformed, float* image,
+                       const Epilogue& epilogue) {
   for (int64_t i = 0; i < t.count; ++i, transformed += t.patch_step) {
     const Patch& patch = t.patches[i];
     const int64_t plain = is_whole(patch, kTile) ? t.channels / kLanes * kLanes : 0;
     if (plain > 0) output_channels<kTile, false>(t, patch, 0, plain, transformed, image, epilogue);
-    if (plain < t.channels) output_channels<kTile, true>(t, patch, plain, t.channels, transformed, image, epilogue);
+    if (plain < t.channels)
+      output_channels<kTile, true>(t, patch, plain, t.channels, transformed, image, epilogue);
     if (Clamp::covers(epilogue.activation)) continue;
     for (int row = 0; row < patch.end_row; ++row) {
       for (int column = 0; column < patch.end_column; ++column) {
@@ -178,8 +182,9 @@ void transform_filter(const float* filter, int64_t tap_step, int64_t row_step, i
     for (int64_t c = 0; c < columns; c += kLanes, to += kLanes) {
       const Vec factor = scale ? load(scale + c, columns - c) : splat(1);
       transform_square<3, kSize, Transforms<kTile>::filter>(
-          [&](int row, int column)
-              THAW_INLINE_LAMBDA { return load(filter + (row * 3 + column) * tap_step + c, columns - c) * factor; },
+          [&](int row, int column) THAW_INLINE_LAMBDA {
+            return load(filter + (row * 3 + column) * tap_step + c, columns - c) * factor;
+          },
           [&](int row, int column, Vec value)
               THAW_INLINE_LAMBDA { store(value, to + (row * kSize + column) * position_step); });
     }
@@ -192,13 +197,15 @@ void winograd_input(const PatchTransform& t, const float* image, float* transfor
   (t.tile == 2 ? transform_inputs<2> : transform_inputs<4>)(t, image, transformed);
 }
 
-void winograd_output(const PatchTransform& t, const float* transformed, float* image, const Epilogue& epilogue) {
+void winograd_output(const PatchTransform& t, const float* transformed, float* image,
+                     const Epilogue& epilogue) {
   (t.tile == 2 ? transform_outputs<2> : transform_outputs<4>)(t, transformed, image, epilogue);
 }
 
 void winograd_filter(int tile, const float* filter, int64_t tap_step, int64_t row_step, int64_t rows,
                      int64_t columns, const float* scale, float* to, int64_t position_step) {
-  (tile == 2 ? transform_filter<2> : transform_filter<4>)(filter, tap_step, row_step, rows, columns, scale, to, position_step);
+  (tile == 2 ? transform_filter<2> : transform_filter<4>)(filter, tap_step, row_step, rows, columns, scale,
+                                                          to, position_step);
 }
 
 }  // namespace thaw::core::cpu::simd::HWY_NAMESPACE
@@ -222,7 +229,8 @@ void winograd_output(const PatchTransform& transform, const float* transformed, 
 
 void winograd_filter(int tile, const float* filter, int64_t tap_step, int64_t row_step, int64_t rows,
                      int64_t columns, const float* scale, float* to, int64_t position_step) {
-  HWY_DYNAMIC_DISPATCH(winograd_filter)(tile, filter, tap_step, row_step, rows, columns, scale, to, position_step);
+  HWY_DYNAMIC_DISPATCH(winograd_filter)(tile, filter, tap_step, row_step, rows, columns, scale, to,
+                                        position_step);
 }
 
 }  // namespace thaw::core::cpu::simd
