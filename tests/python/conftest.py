@@ -15,6 +15,11 @@ def note_loaded_ops(monkeypatch):
     monkeypatch.setattr(thaw, "load", op_coverage.noting(thaw.load))
 
 
+@pytest.fixture
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 def pytest_collection_modifyitems(items):
     # It reads what all the others did.
     items.sort(key=lambda item: item.path.name == "test_op_coverage.py")

@@ -13,8 +13,7 @@ PIXELS = np.random.default_rng(0).integers(0, 256, (21, 34, 3), np.uint8)
 
 
 @pytest.fixture(autouse=True)
-def _in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def _with_files(in_scratch_folder):
     Image.fromarray(PIXELS).save("noise.png")
 
 

@@ -11,10 +11,7 @@ import thaw
 from numpy.testing import assert_allclose
 from small_models import DATA, DEMO, command, command_error, command_json, v1
 
-
-@pytest.fixture(autouse=True)
-def _in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 
 @pytest.fixture

@@ -23,8 +23,7 @@ ANCHORS = (
 
 
 @pytest.fixture(autouse=True)
-def _in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def _with_files(in_scratch_folder):
     Image.fromarray(PIXELS[0]).save("noise.png")
 
 

@@ -16,8 +16,7 @@ CLASSIFY = ["run", DATA / "shapes.pb", "--preprocess=tf"]
 
 
 @pytest.fixture(autouse=True)
-def _in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def _with_files(in_scratch_folder):
     os.mkdir("photos")
     for name in ["grey.png", "photos/a.png", "photos/b.JPG"]:
         Image.new("RGB", (400, 200), "grey").save(name)

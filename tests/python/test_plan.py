@@ -12,10 +12,7 @@ import thaw
 from numpy.testing import assert_allclose, assert_array_equal
 from small_models import DATA, command_error, command_json, v1
 
-
-@pytest.fixture(autouse=True)
-def _in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 
 def through_plan(path, **options):

@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -12,8 +13,7 @@ X = np.random.default_rng(0).normal(size=(1, 8, 8, 3)).astype(np.float32)
 
 
 @pytest.fixture(autouse=True)
-def _in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def _with_files(in_scratch_folder):
     np.save("x.npy", X)
 
 
@@ -102,6 +102,22 @@ def test_detections_in_another_order_are_no_difference():
     swapped["boxes"][0, 0] += 1
     np.savez("moved.npz", **swapped)
     command("verify", *words, "--against", "moved.npz", status=1)
+
+
+def test_tensorflow_is_not_given_a_restore_op_that_writes_a_file():
+    with tf.Graph().as_default(), v1.Session() as session:
+        tf.multiply(v1.placeholder(tf.float32, [2], "x"), v1.Variable(2.0), "y")
+        session.run(v1.global_variables_initializer())
+        saver = v1.train.Saver()
+        saver.save(session, "./model")
+        write = tf.io.write_file("written", "text", name="write")
+        meta = saver.export_meta_graph()
+    restore = next(node for node in meta.graph_def.node if node.name == meta.saver_def.restore_op_name)
+    restore.input.append(f"^{write.name}")
+    Path("model.meta").write_bytes(meta.SerializeToString())
+    message = command_error("verify", "model.meta", "--outputs", "y", *TENSORFLOW)
+    assert "'write' ('WriteFile')" in message
+    assert not Path("written").exists()
 
 
 def test_names_a_node_in_a_function_against_tensorflow(tmp_path):

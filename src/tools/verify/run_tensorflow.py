@@ -16,7 +16,7 @@ import os
 import re
 import sys
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ FOLDER = Path(__file__).parent
 MOST_BYTES_A_RUN = 512 << 20
 CALL_OPS = ("PartitionedCall", "StatefulPartitionedCall")
 VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
+RESTORE_OPS = ("RestoreV2", "RestoreSlice", "Restore")
 INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "serving_init_op")
 
 # Loaded by main, which reports a Python that lacks them.
@@ -138,6 +139,36 @@ def become(node: Any, op: str, inputs: list[str]) -> Any:
     return node.attr["T"]
 
 
+def needed_nodes(graph_def: Any, wanted: list[str], fed: set[str]) -> Iterator[Any]:
+    unseen = {node.name: node for node in graph_def.node}
+    pending = list(wanted)
+    while pending:
+        name = pending.pop()
+        node = None if {name, f"{name}:0"} & fed else unseen.pop(name.lstrip("^").split(":")[0], None)
+        if node is not None:
+            pending.extend(node.input)
+            yield node
+
+
+def require_harmless(job: dict[str, Any], graph_def: Any, nodes: Iterable[Any]) -> None:
+    """TensorFlow would write files and call Python for a model, so it gets only the ops that Thaw runs too."""
+    allowed = {*job["ops"], *RESTORE_OPS}
+    functions = {function.signature.name: function for function in graph_def.library.function}
+    unseen, pending = dict(functions), list(nodes)
+    while pending:
+        node = pending.pop()
+        is_function = node.op in functions and not hasattr(tf.raw_ops, node.op)
+        prints_to_file = "output_stream" in node.attr and node.attr["output_stream"].s.startswith(b"file:")
+        if prints_to_file or not (node.op in allowed or is_function):
+            raise Refusal(
+                f"TensorFlow would have to run the node {node.name!r} ({node.op!r}), which Thaw does not; "
+                "use --against reference"
+            )
+        called = [function.name for attr in node.attr.values() for function in (attr.func, *attr.list.func)]
+        for name in (node.op, *called):
+            pending.extend(unseen.pop(name).node_def if name in unseen else ())
+
+
 class GraphModel:
     """A GraphDef, a MetaGraph or a SavedModel, in a session."""
 
@@ -196,10 +227,10 @@ class GraphModel:
         try:
             if saver.restore_op_name:
                 filename = self.find(saver.filename_tensor_name)
-                session.run(saver.restore_op_name, {**self.assets(), filename: prefix})
+                self.run(session, saver.restore_op_name, {**self.assets(), filename: prefix})
             elif restores:
-                readers = self.ops("RestoreV2", "RestoreSlice", "Restore")
-                session.run(restores[0], {op.inputs[0]: prefix for op in readers})
+                readers = self.ops(*RESTORE_OPS)
+                self.run(session, restores[0], {op.inputs[0]: prefix for op in readers})
             else:
                 self.restore_by_name(session, prefix)
         except tf.errors.NotFoundError:  # the checkpoint lacks some of the saver's variables
@@ -212,10 +243,13 @@ class GraphModel:
                 with self.graph.as_default():
                     value = tf.constant(reader.get_tensor(variable.name))
                     if variable.type == "VarHandleOp":
-                        session.run(tf.raw_ops.AssignVariableOp(resource=variable.outputs[0], value=value))
+                        self.run(
+                            session, tf.raw_ops.AssignVariableOp(resource=variable.outputs[0], value=value)
+                        )
                     else:
-                        session.run(
-                            tf.raw_ops.Assign(ref=variable.outputs[0], value=value, validate_shape=False)
+                        self.run(
+                            session,
+                            tf.raw_ops.Assign(ref=variable.outputs[0], value=value, validate_shape=False),
                         )
 
     def initialise(self, session: Any) -> None:
@@ -229,19 +263,19 @@ class GraphModel:
             own = [op for op in constants if op.name == variable.name + "/Assign"]
             if constants:
                 starts.append((own or constants)[0])
-        session.run(starts, self.feeds())
+        self.run(session, starts, self.feeds())
         if self.checkpoint():
             self.restore(session, self.checkpoint())
         signature = self.meta.signature_def.get("__saved_model_init_op")
         names = [output.name for output in signature.outputs.values()] if signature else []
         names += [name for key in INIT_COLLECTIONS for name in self.meta.collection_def[key].node_list.value]
         if names:
-            session.run(names, self.assets())
+            self.run(session, names, self.assets())
         elif "SavedModel" not in self.job["format"]:
             fills = ("InitializeTable", "LookupTableImport")
             for op in self.graph.get_operations():
                 if op.type.startswith(fills) and op.inputs[0].op.type.startswith("HashTable"):
-                    session.run(op, self.feeds())
+                    self.run(session, op, self.feeds())
 
     def feeds(self) -> dict[Any, Any]:
         # Thaw turns a training switch off unless it is given.
@@ -258,7 +292,13 @@ class GraphModel:
         """From the initial state."""
         with tf.compat.v1.Session(graph=self.graph) as session:
             self.initialise(session)
-            return session.run(tensors, self.feeds())
+            return self.run(session, tensors, self.feeds())
+
+    def run(self, session: Any, fetches: Any, feeds: dict[Any, Any] | None = None) -> Any:
+        wanted = [getattr(each, "name", each) for each in tf.nest.flatten(fetches)]
+        nodes = needed_nodes(self.meta.graph_def, wanted, {tensor.name for tensor in feeds or {}})
+        require_harmless(self.job, self.meta.graph_def, nodes)
+        return session.run(fetches, feeds)
 
     def outputs(self) -> Any:
         return self.fetch(
@@ -285,9 +325,12 @@ class GraphModel:
 class MethodModel:
     """A SavedModel of TensorFlow 2 that has no signatures."""
 
-    def __init__(self, job: dict[str, Any]) -> None:
+    def __init__(self, job: dict[str, Any], meta: Any) -> None:
         self.job = job
         self.name = f"TensorFlow {tf.__version__}"
+        # Loading it may run any of the functions that its objects have.
+        calls = [tf.compat.v1.NodeDef(op=name) for name in meta.object_graph_def.concrete_functions]
+        require_harmless(job, meta.graph_def, calls)
 
     def outputs(self) -> Any:
         model = tf.saved_model.load(str(Path(self.job["path"]).parent))
@@ -447,7 +490,7 @@ def open_model(job: dict[str, Any]) -> GraphModel | MethodModel | KerasModel:
         return KerasModel(job)
     meta = read_meta_graph(job)
     if meta.HasField("object_graph_def") and job["signature"] not in meta.signature_def:
-        return MethodModel(job)
+        return MethodModel(job, meta)
     return GraphModel(job, meta)
 
 

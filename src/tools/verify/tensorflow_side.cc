@@ -69,6 +69,7 @@ Json describe_job(const TensorFlowJob& job, const std::vector<WantedTensor>& wan
       {"path", is_keras ? job.path : find_graph_file(job.path)},
       {"weights", is_keras || options.weights.empty() ? options.weights : find_checkpoint(options.weights)},
       {"signature", signature.name},
+      {"ops", supported_tensorflow_ops()},
       {"tags", options.tags},
       {"set", options.set},
       {"has_own_outputs", options.outputs.empty()},
