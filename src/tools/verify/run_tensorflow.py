@@ -151,7 +151,7 @@ def needed_nodes(graph_def: Any, wanted: list[str], fed: set[str]) -> Iterator[A
 
 
 def require_harmless(job: dict[str, Any], graph_def: Any, nodes: Iterable[Any]) -> None:
-    """TensorFlow would write files and call Python for a model, so it gets only the ops that Thaw runs too."""
+    """TensorFlow would write files and call Python for a model, so it gets only ops that Thaw runs too."""
     allowed = {*job["ops"], *RESTORE_OPS}
     functions = {function.signature.name: function for function in graph_def.library.function}
     unseen, pending = dict(functions), list(nodes)
