@@ -6,6 +6,7 @@ import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -34,8 +35,9 @@ def counter(tmp_path_factory):
 
 
 def python(code, *arguments):
+    environment = {**os.environ, "PYTHONPATH": str(Path(thaw.__file__).parents[1])}
     done = subprocess.run(
-        [sys.executable, "-c", code, *arguments], capture_output=True, text=True, timeout=120
+        [sys.executable, "-c", code, *arguments], capture_output=True, text=True, timeout=120, env=environment
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
