@@ -253,10 +253,6 @@ std::vector<Tensor> Engine::run(const Signature& signature, std::vector<Tensor> 
         return ready.run(std::move(feeds), {&threads_, &tables, control.observer, control.should_stop});
       });
   if (detector(signature)) finish_detection(signature, results, control);
-  // Callers may write to a result, which could be a constant, a feed, a variable or another result.
-  for (Tensor& result : results) {
-    if (!result.is_unique()) result = result.clone();
-  }
   return results;
 }
 

@@ -2,7 +2,6 @@
 
 #include <absl/strings/str_split.h>
 
-#include "base/fork_safe_mutex.h"
 #include "base/text.h"
 #include "ops/lookup_table.h"
 #include "ops/number_text.h"
@@ -41,10 +40,7 @@ void infer_table(Infer& in) {
   in.result(std::move(handle));
 }
 
-// A table that nothing fills is made by the first run, and runs that only read do not take turns.
 Tensor named_table(State& state, const std::string& name) {
-  static ForkSafeMutex making;
-  const std::lock_guard lock(making);
   return state.resource<LookupTable>("table " + name);  // apart from the variables' names
 }
 
