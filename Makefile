@@ -35,7 +35,9 @@ demo: all
 	build/thaw bench demo/retinanet.h5 demo/shapes.png
 	@echo "The boxes are drawn in build/demo.png"
 
+# Status 5 means that pytest selected nothing.
 test: quick lint
+	.venv/bin/python -m pytest -m thorough || [ $$? = 5 ]
 	@scripts/test-corpus
 
 quick: with-tests
