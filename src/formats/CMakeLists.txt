@@ -1,5 +1,6 @@
 add_subdirectory(common)
 add_subdirectory(keras)
+add_subdirectory(onnx)
 add_subdirectory(plan)
 add_subdirectory(tensorflow)
 thaw_library(formats PUBLIC thaw_tensorflow PRIVATE thaw_keras)
