@@ -28,8 +28,11 @@ struct RunOptions {
   ThreadPool* threads = nullptr;
   State* state = nullptr;  // needed by a graph with effects
   Observer* observer = nullptr;
-  // Asked every few tens of milliseconds; true ends the run with Fault::interrupted.
+  // Asked between nodes, at most once a millisecond; true ends the run with Fault::interrupted.
   std::function<bool()> should_stop;
+  // For each of the first results, an empty Tensor or memory that overlaps no input. A result whose kernel
+  // can write there comes back borrowed from it; any other comes back as usual.
+  std::span<const Tensor> destinations;
 };
 
 // A graph that is ready to run, from any number of threads at once.

@@ -7,7 +7,13 @@
 namespace thaw::core {
 namespace {
 
-constexpr std::chrono::milliseconds kPollInterval{30};
+constexpr std::chrono::milliseconds kPollInterval{1};
+
+// Whether the node's kernel fills memory that it is given.
+bool fills_its_outputs(const Node& node) {
+  return !node.is(op::constant) && node.regions().empty() &&
+         !(node.op().effects & (kReadsState | kWritesState));
+}
 
 }  // namespace
 
@@ -40,6 +46,21 @@ void Executor::place_in_arena(std::byte* base) {
   }
 }
 
+void Executor::place_results(std::span<const Tensor> destinations) {
+  for (size_t i = 0; i < destinations.size(); ++i) {
+    const Tensor& destination = destinations[i];
+    if (!destination) continue;
+    const Value* value = program_.graph->results()[i];
+    if (!is_plain(destination.dtype()) || value->type.shape != destination.shape()) continue;
+    while (value->producer() && value->producer()->op().is_view) value = value->producer()->input(0);
+    const Type& type = value->type;
+    if (!value->producer() || !fills_its_outputs(*value->producer())) continue;
+    if (type.dtype != destination.dtype() || type.shape.size() != destination.size()) continue;
+    Tensor& slot = slots_[std::ranges::find(program_.values, value) - program_.values.begin()];
+    if (!slot) slot = Tensor::view(type.dtype, type.shape, destination.bytes());
+  }
+}
+
 void Executor::release(const Slots& slots) {
   for (const Slot slot : slots) slots_[slot].reset();
 }
@@ -50,6 +71,7 @@ std::vector<Tensor> Executor::run(std::vector<Tensor> inputs, const RunOptions& 
   // Taken for each run, so that all the specialisations of a graph share their working memory.
   const std::shared_ptr<void> arena = pool_.allocate(program_.arena.bytes);
   place_in_arena(static_cast<std::byte*>(arena.get()));
+  place_results(options.destinations);
 
   const Block& main = program_.main;
   for (size_t i = 0; i < inputs.size(); ++i) slots_[main.parameters[i]] = std::move(inputs[i]);
@@ -59,7 +81,10 @@ std::vector<Tensor> Executor::run(std::vector<Tensor> inputs, const RunOptions& 
   results.reserve(main.results.size());
   for (const Slot slot : main.results) results.push_back(slots_[slot]);
   release(main.releases);
-  for (Tensor& result : results) {
+  for (size_t i = 0; i < results.size(); ++i) {
+    Tensor& result = results[i];
+    const Tensor* destination = i < options.destinations.size() ? &options.destinations[i] : nullptr;
+    if (destination && *destination && result.bytes() == destination->bytes()) continue;
     if (!result.is_unique() && !is_object(result.dtype())) result = result.clone();
   }
   return results;

@@ -37,6 +37,7 @@ class Executor {
 
   void bind(const Block& block);
   void place_in_arena(std::byte* base);
+  void place_results(std::span<const Tensor> destinations);
   void release(const Slots& slots);
 
   void run_instructions(const Block& block, bool is_first_step);
