@@ -150,6 +150,11 @@ void Engine::save(const std::string& path, PlanSettings settings, std::optional<
   portable_->save(path, std::move(settings), std::move(record));
 }
 
+void Engine::write(AtomicFile& file, PlanSettings settings, std::optional<PlanRecord> record) const {
+  const ThreadPool::Scope scope(&threads_);
+  portable_->write(file, std::move(settings), std::move(record));
+}
+
 void Engine::prepare_detector(Entry& entry, const DetectionOptions& options, bool finds_best_score) {
   detector_ = apply_detection_options(entry, options);
   if (!detector_) return;

@@ -82,6 +82,8 @@ class Engine {
 
   // Writes a plan of every loaded signature, with the variables as they were loaded.
   void save(const std::string& path, PlanSettings settings, std::optional<PlanRecord> record) const;
+  // The same, into a file that the caller commits.
+  void write(AtomicFile& file, PlanSettings settings, std::optional<PlanRecord> record) const;
 
   // `feeds` has a tensor, possibly borrowed, or an empty Tensor for each of the signature's inputs. The
   // results are in the order of its outputs, and share their memory with nothing.

@@ -43,11 +43,17 @@ std::unique_ptr<Graph> PortableModel::initializer() const {
 void PortableModel::save(const std::string& path, PlanSettings settings,
                          std::optional<PlanRecord> record) const {
   AtomicFile file(path);
+  write(file, std::move(settings), std::move(record));
+  file.commit();
+}
+
+void PortableModel::write(AtomicFile& file, PlanSettings settings, std::optional<PlanRecord> record) const {
+  require_unchanged();
   Plan plan{{{}, initializer()}, plan_.report, std::move(settings), std::move(record)};
   if (plan.module.initializer) simplify(*plan.module.initializer);
   for (size_t i = 0; i < plan_.module.entries.size(); ++i) plan.module.entries.push_back(entry(i, true));
   write_plan(plan, file);
-  file.commit();
+  require_unchanged();
 }
 
 void require_plan_name(const std::string& path) {

@@ -16,12 +16,14 @@ class PortableModel {
 
   const PlanSettings& settings() const { return plan_.settings; }
   const std::optional<PlanRecord>& record() const { return plan_.record; }
+  void require_unchanged() const { plan_.require_unchanged(); }
   // Each entry is simplified once, when that is first asked for.
   Entry entry(size_t index, bool simplified) const;
   std::unique_ptr<Graph> initializer() const;  // may be null
 
   // Atomically, with these settings and this record in place of its own.
   void save(const std::string& path, PlanSettings settings, std::optional<PlanRecord> record) const;
+  void write(AtomicFile& file, PlanSettings settings, std::optional<PlanRecord> record) const;
 
  private:
   Plan plan_;

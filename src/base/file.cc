@@ -19,6 +19,11 @@ namespace {
 
 std::string describe(int error) { return std::generic_category().message(error); }
 
+std::string name_beside(const std::string& path) {
+  static std::atomic<int> count = 0;
+  return fmt::format("{}.{}-{}.part", path, getpid(), count++);
+}
+
 struct Descriptor {
   int value;
   ~Descriptor() {
@@ -69,9 +74,13 @@ AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
     fail("cannot write {}: it is {}", quote(path_),
          S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
   }
-  static std::atomic<int> count = 0;
+  // Not even SIGKILL leaves a file behind that has no name. It needs /proc to get one.
+  const std::string folder = path_.substr(0, path_.rfind('/') + 1) + ".";
+  descriptor_ = open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+  if (descriptor_ >= 0 && access(staged_path().c_str(), R_OK) == 0) return;
+  if (descriptor_ >= 0) close(descriptor_);
   do {
-    temporary_path_ = fmt::format("{}.{}-{}.part", path_, getpid(), count++);
+    temporary_path_ = name_beside(path_);
     descriptor_ = open(temporary_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   } while (descriptor_ < 0 && errno == EEXIST);
   if (descriptor_ < 0) fail_to_write();
@@ -90,8 +99,22 @@ void AtomicFile::write(std::string_view bytes) {
   }
 }
 
+std::string AtomicFile::staged_path() const {
+  return temporary_path_.empty() ? fmt::format("/proc/self/fd/{}", descriptor_) : temporary_path_;
+}
+
 void AtomicFile::commit() {
-  if (fsync(descriptor_) != 0 || rename(temporary_path_.c_str(), path_.c_str()) != 0) fail_to_write();
+  if (fsync(descriptor_) != 0) fail_to_write();
+  // A link cannot replace a file, as a rename does.
+  while (temporary_path_.empty()) {
+    const std::string name = name_beside(path_);
+    if (linkat(AT_FDCWD, staged_path().c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0) {
+      temporary_path_ = name;
+    } else if (errno != EEXIST) {
+      fail_to_write();
+    }
+  }
+  if (rename(temporary_path_.c_str(), path_.c_str()) != 0) fail_to_write();
   temporary_path_.clear();
 }
 

@@ -23,8 +23,8 @@ class MappedFile {
   std::string_view bytes_;
 };
 
-// A file that appears whole or not at all: it is written under a temporary name beside `path`, which
-// `commit` renames. Without a commit, an earlier file at `path` stays as it was.
+// A file that appears whole or not at all: it is written beside `path`, with no name where the file system
+// allows, until `commit`. Without a commit, an earlier file at `path` stays as it was.
 class AtomicFile {
  public:
   explicit AtomicFile(std::string path);
@@ -33,6 +33,8 @@ class AtomicFile {
   AtomicFile& operator=(const AtomicFile&) = delete;
 
   void write(std::string_view bytes);
+  // Where this process can read what was written, until the commit.
+  std::string staged_path() const;
   void commit();
 
  private:

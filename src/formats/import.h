@@ -18,6 +18,8 @@ struct ImportOptions {
   std::string signature;
   Strings tags;
   bool takes_any_signature = false;  // the first stands in where there is no default, as a report needs one
+  bool outlines = false;             // fills ImportReport::outline
+  bool defers_tables = false;        // of a plan that is only to be run: see formats/plan/tables.h
 };
 
 // One reason why a model cannot run, with every node that it applies to.
@@ -25,6 +27,14 @@ struct Unsupported {
   std::string op;
   std::string reason;  // empty when the op is unknown altogether
   Strings nodes;
+};
+
+// A node or layer of the file, by the name that Node::sources has for it.
+struct SavedNode {
+  std::string name;
+  std::string op;
+  Strings inputs;  // the nodes that it reads or waits for
+  Strings repairs;
 };
 
 // What reading a model found out, for `inspect`.
@@ -35,6 +45,7 @@ struct ImportReport {
   std::vector<Unsupported> unsupported;      // of the default entry
   std::map<std::string, int64_t> op_counts;  // of the source nodes that the default entry needs
   int64_t file_bytes = 0;
+  std::vector<SavedNode> outline;  // of the default entry; a format may leave it empty
 };
 
 struct Imported {

@@ -1,7 +1,5 @@
 #include "tools/convert.h"
 
-#include <unistd.h>
-
 #include <chrono>
 #include <filesystem>
 
@@ -23,30 +21,6 @@ constexpr int64_t kMostGeneratedElements = int64_t{1} << 24;
 constexpr double kGeneratedNoise = 1e-6;
 // Made-up values may keep a loop from ending.
 constexpr std::chrono::seconds kLongestGeneratedRun{60};
-
-// A plan beside its destination, until it is accepted. A signal such as Ctrl-C's waits until it is gone.
-class StagedPlan {
- public:
-  explicit StagedPlan(const std::string& destination)
-      : destination_(destination), path_(fmt::format("{}.{}.part", destination, getpid())) {}
-  ~StagedPlan() { unlink(path_.c_str()); }
-  StagedPlan(const StagedPlan&) = delete;
-  StagedPlan& operator=(const StagedPlan&) = delete;
-
-  const std::string& path() const { return path_; }
-
-  void accept() const {
-    if (DeferredSignals::any_received()) throw Error(Fault::interrupted, "interrupted");
-    std::error_code error;
-    fs::rename(path_, destination_, error);
-    if (error) panic("cannot write {}: {}", quote(destination_), error.message());
-  }
-
- private:
-  DeferredSignals signals_;
-  std::string destination_;
-  std::string path_;
-};
 
 struct Sample {
   std::vector<Tensor> feeds;
@@ -157,13 +131,15 @@ Conversion convert_model(const std::string& path, const EngineOptions& engine_op
   if (options.records && sample) record = record_of(plain.signature(), *sample);
   result.is_recorded = record.has_value();
 
-  const StagedPlan staged(options.output);
-  plain.save(staged.path(), plain.all_settings(), std::move(record));
-  const Engine plan(staged.path(), {.threads = engine_options.threads}, DeferredSignals::any_received);
+  const DeferredSignals signals;
+  AtomicFile staged(options.output);
+  plain.write(staged, plain.all_settings(), std::move(record));
+  const Engine plan(staged.staged_path(), {.threads = engine_options.threads}, DeferredSignals::any_received);
   if (options.checks && sample) check_plan(plan, *sample, options, result);
   if (!result.differences.empty()) return result;
-  result.bytes = static_cast<int64_t>(fs::file_size(staged.path()));
-  staged.accept();
+  result.bytes = static_cast<int64_t>(fs::file_size(staged.staged_path()));
+  if (DeferredSignals::any_received()) throw Error(Fault::interrupted, "interrupted");
+  staged.commit();
   return result;
 }
 

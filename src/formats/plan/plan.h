@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -27,12 +28,15 @@ struct Plan {
   PlanSettings settings;
   std::optional<PlanRecord> record;
   bool is_from_file = false;  // and so simplified already
+  // Fails if the file that the weights lie in has been written to since it was read.
+  std::function<void()> require_unchanged = [] {};
 };
 
 // Whether `path` is a file that starts as a plan does.
 bool is_plan(const std::string& path);
 
-// Tests every checksum first. The weights stay in the file, which is mapped. Errors name the path.
+// Tests every checksum first, but for tables that are deferred. The weights stay in the file, which is mapped.
+// Errors name the path.
 Plan read_plan(const std::string& path, const ImportOptions& options = {});
 
 // The graphs must hold no op of a backend's. Equal plans give equal bytes.
