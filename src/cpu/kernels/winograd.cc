@@ -54,16 +54,34 @@ simd::Patch locate(int64_t image, int64_t y, int64_t x, int size, int64_t height
           within(width - x)};
 }
 
+// The numbers of the patches that hold a wanted pixel, in every image.
+Ints find_patches(const Geometry& g, int tile, std::span<const uint8_t> wanted) {
+  const int64_t width = g.axes[2].output;
+  const int64_t across = ceil_div(width, tile);
+  std::vector<uint8_t> is_needed(across * ceil_div(g.axes[1].output, tile));
+  for (int64_t i = 0; i < std::ssize(wanted); ++i) {
+    if (wanted[i]) is_needed[i / width / tile * across + i % width / tile] = 1;
+  }
+  Ints numbers;
+  for (int64_t patch = 0; patch < count_patches(g, tile); ++patch) {
+    if (is_needed[patch % is_needed.size()]) numbers.push_back(patch);
+  }
+  return numbers;
+}
+
 class Block {
  public:
-  Block(const Geometry& g, int tile, int64_t first_patch, int64_t count) : g_(g), tile_(tile), count_(count) {
+  // `count` of the `chosen` patches, or of all if that is empty.
+  Block(const Geometry& g, int tile, const Ints& chosen, int64_t first, int64_t count)
+      : g_(g), tile_(tile), count_(count) {
     const Axis& height = g.axes[1];
     const Axis& width = g.axes[2];
     const int64_t across = ceil_div(width.output, tile);
     const int64_t down = ceil_div(height.output, tile);
     for (int64_t i = 0; i < count; ++i) {
-      const int64_t row = (first_patch + i) / across;
-      const int64_t x = (first_patch + i) % across * tile;
+      const int64_t patch = chosen.empty() ? first + i : chosen[first + i];
+      const int64_t row = patch / across;
+      const int64_t x = patch % across * tile;
       const int64_t y = row % down * tile;
       inputs_[i] = locate(row / down, y - height.before, x - width.before, tile + 2, height.input,
                           width.input, g.in_channels);
@@ -174,8 +192,10 @@ PackedMatrices pack_winograd_filter(const Geometry& g, int tile, const float* fi
 }
 
 void winograd_conv(const Geometry& g, int tile, const float* input, const PackedMatrices& filter,
-                   const Epilogue& epilogue, float* output) {
-  const int64_t patches = count_patches(g, tile);
+                   const Epilogue& epilogue, float* output, std::span<const uint8_t> wanted) {
+  const Ints chosen = wanted.empty() ? Ints() : find_patches(g, tile, wanted);
+  const int64_t patches = wanted.empty() ? count_patches(g, tile) : std::ssize(chosen);
+  if (patches == 0) return;
   const int64_t threads = parallel_threads();
   const bool weights_stay_cached = filter.count() * filter.matrix_size() <= kCachedWeights;
   const int64_t least = weights_stay_cached ? 2 * simd::kTileRows : kPatchesToHideMemory;
@@ -191,7 +211,7 @@ void winograd_conv(const Geometry& g, int tile, const float* input, const Packed
     const int64_t block = task / splits;
     const int64_t split = task % splits;
     const int64_t first = patches * block / blocks;
-    Block(g, tile, first, patches * (block + 1) / blocks - first)
+    Block(g, tile, chosen, first, patches * (block + 1) / blocks - first)
         .run(input, filter, filter.panel_count() * split / splits,
              filter.panel_count() * (split + 1) / splits, epilogue, output);
   });

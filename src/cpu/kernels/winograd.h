@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "cpu/kernels/activation.h"
 #include "cpu/kernels/geometry.h"
 #include "cpu/kernels/packed.h"
@@ -15,7 +17,9 @@ int choose_winograd_tile(const Geometry& geometry);
 
 PackedMatrices pack_winograd_filter(const Geometry& geometry, int tile, const float* filter,
                                     const float* scale);
+// `wanted`, unless it is empty, has a flag for each pixel of one output image; only the tiles that hold a
+// flagged pixel are then written.
 void winograd_conv(const Geometry& geometry, int tile, const float* input, const PackedMatrices& filter,
-                   const Epilogue& epilogue, float* output);
+                   const Epilogue& epilogue, float* output, std::span<const uint8_t> wanted = {});
 
 }  // namespace thaw::core::cpu
