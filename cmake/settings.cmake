@@ -26,9 +26,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized -Wno-array-bounds -Wno-stringop-overflow)
 endif()
 
-# The library of the current folder, from its .cc files. The arguments are what it links.
+# The library of the current folder, from its .cc files but main.cc. The arguments are what it links.
 function(thaw_library name)
   file(GLOB sources CONFIGURE_DEPENDS *.cc)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
   add_library(thaw_${name} STATIC ${sources})
   target_include_directories(thaw_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(thaw_${name} ${ARGN})

@@ -20,6 +20,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace thaw {
 
 class Error : public std::runtime_error {
@@ -233,3 +235,5 @@ class Session {
 };
 
 }  // namespace thaw
+
+#pragma GCC visibility pop

@@ -1,32 +1,3 @@
-#include <csignal>
+#include "cli/program.h"
 
-#include "api/engine.h"
-#include "base/text.h"
-#include "cli/commands.h"
-#include "cli/output.h"
-
-namespace {
-
-constexpr int kDifference = 1;
-constexpr int kBadInput = 2;
-constexpr int kUnsupported = 3;
-constexpr int kFault = 4;
-
-}  // namespace
-
-int main(int count, char** words) {
-  using namespace thaw::core;
-  std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on file sizes is an error, which cleans up
-  try {
-    return execute(parse_arguments(count, words, version())) ? 0 : kDifference;
-  } catch (const Error& error) {
-    notify(error.what());
-    if (error.fault() == Fault::bad_input) return kBadInput;
-    return error.fault() == Fault::unsupported ? kUnsupported : kFault;
-  } catch (const std::bad_alloc&) {
-    notify("out of memory");
-  } catch (const std::exception& error) {
-    notify(fmt::format("internal error: {}", printable(error.what())));
-  }
-  return kFault;
-}
+int main(int count, char** words) { return thaw::core::run_command(count, words); }

@@ -1,6 +1,11 @@
 add_subdirectory(common)
+add_subdirectory(plan)
+add_subdirectory(plans_only)
+if(THAW_RUNTIME_ONLY)
+  return()
+endif()
+
 add_subdirectory(keras)
 add_subdirectory(onnx)
-add_subdirectory(plan)
 add_subdirectory(tensorflow)
 thaw_library(formats PUBLIC thaw_tensorflow PRIVATE thaw_keras)

@@ -11,8 +11,6 @@
 namespace thaw::core {
 namespace {
 
-constexpr size_t kMostNodesShown = 5;
-
 std::string find_model_file(const std::string& path) {
   const std::optional<std::string> config = keras::config_in_folder(path);
   return config ? *config : find_graph_file(path);
@@ -35,16 +33,6 @@ Imported import_file(const std::string& file, std::string_view bytes, const Impo
   }
 }
 
-std::string describe(const Unsupported& problem) {
-  Strings nodes;
-  for (size_t i = 0; i < std::min(problem.nodes.size(), kMostNodesShown); ++i)
-    nodes.push_back(quote(problem.nodes[i]));
-  const size_t hidden = problem.nodes.size() - nodes.size();
-  return fmt::format("{} at {}{}: {}", printable(problem.op), join(nodes),
-                     hidden > 0 ? fmt::format(" and {} more", hidden) : "",
-                     problem.reason.empty() ? "this op is not supported" : problem.reason);
-}
-
 }  // namespace
 
 Imported import_model(const std::string& path, const ImportOptions& options) {
@@ -53,16 +41,6 @@ Imported import_model(const std::string& path, const ImportOptions& options) {
   const auto mapped = MappedFile::open(file);
   return with_context([&] { return printable(file); },
                       [&] { return import_file(file, mapped->bytes(), options); });
-}
-
-void require_supported(const ImportReport& report) {
-  if (report.unsupported.empty()) return;
-  Strings lines(report.unsupported.size());
-  std::ranges::transform(report.unsupported, lines.begin(), describe);
-  refuse(
-      "the model needs what Thaw does not support:\n  {}\nTo run the rest, cut the graph with --inputs or "
-      "--outputs.",
-      join(lines, "\n  "));
 }
 
 Strings supported_tensorflow_ops() {

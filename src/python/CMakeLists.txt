@@ -1,4 +1,4 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 if(NOT nanobind_DIR)
   execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
@@ -6,8 +6,8 @@ endif()
 find_package(nanobind CONFIG REQUIRED)
 
 set(package ${PROJECT_BINARY_DIR}/python/thaw)
-nanobind_add_module(_thaw NB_DOMAIN thaw NB_SUPPRESS_WARNINGS NOSTRIP arrays.cc module.cc)
-target_link_libraries(_thaw PRIVATE thaw_api)
+nanobind_add_module(_thaw STABLE_ABI NB_DOMAIN thaw NB_SUPPRESS_WARNINGS NOSTRIP arrays.cc module.cc)
+target_link_libraries(_thaw PRIVATE thaw_api thaw_formats)
 # Other extensions in the process, TensorFlow above all, have the same symbols with other meanings.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(_thaw PRIVATE LINKER:--version-script=${exports})
@@ -18,3 +18,7 @@ file(MAKE_DIRECTORY ${package})
 foreach(source ${sources})
   configure_file(${source} ${package}/ COPYONLY)
 endforeach()
+
+if(SKBUILD)
+  add_subdirectory(wheel)
+endif()

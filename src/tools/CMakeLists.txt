@@ -1,6 +1,6 @@
 find_package(nlohmann_json REQUIRED)
 
-thaw_library(tools PUBLIC thaw_api thaw_vision PRIVATE thaw_ops thaw_cpu nlohmann_json::nlohmann_json)
+thaw_library(tools PUBLIC thaw_api thaw_formats thaw_vision PRIVATE thaw_ops thaw_cpu nlohmann_json::nlohmann_json)
 
 file(GLOB verify_sources CONFIGURE_DEPENDS verify/*.cc)
 target_sources(thaw_tools PRIVATE ${verify_sources})

@@ -1,0 +1,36 @@
+#include "cli/program.h"
+
+#include <csignal>
+
+#include "api/engine.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+
+namespace thaw::core {
+namespace {
+
+constexpr int kDifference = 1;
+constexpr int kBadInput = 2;
+constexpr int kUnsupported = 3;
+constexpr int kFault = 4;
+
+}  // namespace
+
+int run_command(int count, char** words) {
+  std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on file sizes is an error, which cleans up
+  try {
+    return execute(parse_arguments(count, words, version())) ? 0 : kDifference;
+  } catch (const Error& error) {
+    notify(error.what());
+    if (error.fault() == Fault::bad_input) return kBadInput;
+    return error.fault() == Fault::unsupported ? kUnsupported : kFault;
+  } catch (const std::bad_alloc&) {
+    notify("out of memory");
+  } catch (const std::exception& error) {
+    notify(fmt::format("internal error: {}", printable(error.what())));
+  }
+  return kFault;
+}
+
+}  // namespace thaw::core

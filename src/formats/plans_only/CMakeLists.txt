@@ -1,0 +1,1 @@
+thaw_library(plans_only PUBLIC thaw_ir)
