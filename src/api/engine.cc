@@ -1,15 +1,14 @@
 #include "api/engine.h"
 
-#include <chrono>
-
+#include "api/destinations.h"
+#include "api/memory_file.h"
 #include "api/settings.h"
+#include "base/fork_safe_mutex.h"
 #include "base/text.h"
 #include "cpu/backend.h"
 
 namespace thaw::core {
 namespace {
-
-constexpr std::chrono::milliseconds kStopCheckInterval{30};
 
 int checked_threads(const EngineOptions& options) {
   check_options(options);
@@ -27,6 +26,17 @@ void require_array_outputs(const Signature& signature) {
     if (is_object(output.dtype)) {
       refuse("the output {} is a {}, not an array; choose other outputs", quote(output.name), output.dtype);
     }
+  }
+}
+
+Plan open_contents(const std::string& name, std::string_view contents, const ImportOptions& options) {
+  const MemoryFile file(contents);
+  try {
+    return open_model(file.path(), options);
+  } catch (const Error& error) {
+    std::string message = error.what();
+    if (message.starts_with(file.path())) message.replace(0, file.path().size(), name);
+    throw Error(error.fault(), message);
   }
 }
 
@@ -52,11 +62,6 @@ bool is_stateful(const Module& module) {
   });
 }
 
-void SessionState::reset() {
-  const std::lock_guard turn(turn_);
-  state_.reset();
-}
-
 class Engine::LazyExecutable {
  public:
   LazyExecutable(std::unique_ptr<Graph> graph, std::shared_ptr<const Backend> backend)
@@ -65,23 +70,29 @@ class Engine::LazyExecutable {
       : make_graph_(std::move(make_graph)), backend_(std::move(backend)) {}
 
   const Executable& get(ThreadPool& threads) {
-    std::call_once(once_, [&] {
-      const ThreadPool::Scope scope(&threads);
-      // The graph is used up, so a failure is for good.
-      try {
-        executable_.emplace(graph_ ? std::move(graph_) : make_graph_(), backend_);
-      } catch (const Error& error) {
-        failure_ = error;
-      } catch (const std::exception& error) {
-        failure_ = Error(Fault::internal, fmt::format("cannot optimise the graph: {}", error.what()));
-      }
-    });
+    if (!is_settled_) settle(threads);
     if (failure_) throw Error(*failure_);
     return *executable_;
   }
 
  private:
-  std::once_flag once_;
+  void settle(ThreadPool& threads) {
+    const std::lock_guard lock(mutex_);
+    if (is_settled_) return;
+    const ThreadPool::Scope scope(&threads);
+    // The graph is used up, so a failure is for good.
+    try {
+      executable_.emplace(graph_ ? std::move(graph_) : make_graph_(), backend_);
+    } catch (const Error& error) {
+      failure_ = error;
+    } catch (const std::exception& error) {
+      failure_ = Error(Fault::internal, fmt::format("cannot optimise the graph: {}", error.what()));
+    }
+    is_settled_ = true;
+  }
+
+  ForkSafeMutex mutex_;
+  std::atomic<bool> is_settled_ = false;
   std::unique_ptr<Graph> graph_;
   std::function<std::unique_ptr<Graph>()> make_graph_;
   std::shared_ptr<const Backend> backend_;
@@ -105,7 +116,8 @@ Engine::~Engine() = default;
 
 void Engine::load(const EngineOptions& options, const std::function<bool()>& should_stop) {
   const ThreadPool::Scope scope(&threads_);
-  Plan plan = open_model(path_, options.import);
+  Plan plan = options.contents ? open_contents(path_, *options.contents, options.import)
+                               : open_model(path_, options.import);
   with_context([&] { return printable(path_); },
                [&] {
                  require_supported(plan.report);
@@ -233,31 +245,51 @@ State Engine::initial_state(const std::function<bool()>& should_stop) const {
 }
 
 std::vector<Tensor> Engine::run_in_turn(const Executable& executable, std::vector<Tensor> feeds,
-                                        const RunControl& control) const {
-  SessionState& session = control.session ? *control.session : own_session_;
-  std::unique_lock turn(session.turn_, std::try_to_lock);
-  while (!turn && !turn.try_lock_for(kStopCheckInterval)) {
-    if (control.should_stop && control.should_stop()) throw Error(Fault::interrupted, "interrupted");
+                                        SessionState& session, RunOptions options) const {
+  const auto turn = session.take_turn(options.should_stop);
+  require(!session.is_torn_,
+          "an earlier run was cut short, and may have made only some of its writes to the variables; call "
+          "reset, or start a new session");
+  if (!session.state_) session.state_ = initial_state(options.should_stop);
+  options.state = &*session.state_;
+  try {
+    return executable.run(std::move(feeds), options);
+  } catch (const Error& error) {
+    session.is_torn_ = error.fault() == Fault::interrupted && (executable.graph().effects() & kWritesState);
+    throw;
   }
-  if (!session.state_) session.state_ = initial_state(control.should_stop);
-  return executable.run(std::move(feeds),
-                        {&threads_, &*session.state_, control.observer, control.should_stop});
+}
+
+void Engine::reset() const {
+  if (is_stateful_) own_session_.reset();
+}
+
+const void* Engine::lane(const SessionState* session) const {
+  if (!is_stateful_) return nullptr;
+  return session ? session : &own_session_;
 }
 
 std::vector<Tensor> Engine::run(const Signature& signature, std::vector<Tensor> feeds,
                                 const RunControl& control) const {
-  std::vector<Tensor> results = with_context(
-      [&] { return printable(path_); },
-      [&] {
-        require_array_outputs(signature);
-        signature.check_feeds(feeds);
-        const Executable& ready = executable(signature);
-        if (is_stateful_) return run_in_turn(ready, std::move(feeds), control);
-        // No run writes to the tables, so all share them; but even a reader may add a name to its State.
-        State tables = *own_session_.state_;
-        return ready.run(std::move(feeds), {&threads_, &tables, control.observer, control.should_stop});
-      });
+  const auto name = [&] { return printable(path_); };
+  std::vector<Tensor> results = with_context(name, [&] {
+    require_array_outputs(signature);
+    signature.check_feeds(feeds);
+    const std::vector<Tensor> writable = check_destinations(signature, control.destinations, feeds);
+    if (control.should_stop && control.should_stop()) throw Error(Fault::interrupted, "interrupted");
+    const Executable& ready = executable(signature);
+    RunOptions options{&threads_, nullptr, control.observer, control.should_stop};
+    if (!decoded_ || &signature != &decoded_->signature) options.destinations = writable;
+    if (is_stateful_) {
+      return run_in_turn(ready, std::move(feeds), control.session ? *control.session : own_session_, options);
+    }
+    // No run writes to the tables, so all share them; but even a reader may add a name to its State.
+    State tables = *own_session_.state_;
+    options.state = &tables;
+    return ready.run(std::move(feeds), options);
+  });
   if (detector(signature)) finish_detection(signature, results, control);
+  with_context(name, [&] { deliver(signature, control.destinations, results); });
   return results;
 }
 

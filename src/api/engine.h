@@ -2,12 +2,12 @@
 
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "api/portable.h"
+#include "api/session_state.h"
 #include "api/signature.h"
 #include "base/thread_pool.h"
 #include "formats/import.h"
@@ -27,6 +27,8 @@ struct EngineOptions {
   DetectionOptions detections;
   bool finds_best_score = false;  // for RunControl::best_score, at the cost of a pass over the scores
   bool is_reference = false;      // runs the graph as it was imported, on the reference kernels
+  // The model's file, read only while it loads. The path is then just its name in messages.
+  std::optional<std::string_view> contents;
 };
 
 // Fails on a value that means nothing, and refuses one that this build cannot honour.
@@ -35,24 +37,14 @@ void check_options(const EngineOptions& options);
 // Whether a run can change the answers of the next, by writing a variable or drawing random numbers.
 bool is_stateful(const Module& module);
 
-// The variables of one session. Its users take turns.
-class SessionState {
- public:
-  // The next run starts from the model's initial state.
-  void reset();
-
- private:
-  friend class Engine;
-  std::timed_mutex turn_;
-  std::optional<State> state_;
-};
-
 // All that is optional about a run.
 struct RunControl {
   SessionState* session = nullptr;  // null for the engine's own
   Observer* observer = nullptr;
   std::function<bool()> should_stop;  // see RunOptions
   float* best_score = nullptr;        // gets a RetinaNet's best, even if its own filter drops that
+  // The caller's memory, or an empty Tensor, for each output. Those results are borrowed from it.
+  std::span<const Tensor> destinations;
 };
 
 // A loaded model: what the command, the Python package and thaw::Model are thin layers over. Every method
@@ -89,6 +81,10 @@ class Engine {
   // results are in the order of its outputs, and share their memory with nothing.
   std::vector<Tensor> run(const Signature& signature, std::vector<Tensor> feeds,
                           const RunControl& control = {}) const;
+  // Of the engine's own session.
+  void reset() const;
+  // What the background runs on `session`, which may be null, must take turns by; null if they need not.
+  const void* lane(const SessionState* session) const;
 
  private:
   class LazyExecutable;
@@ -102,7 +98,7 @@ class Engine {
   const Executable& executable(const Signature& signature) const;
   State initial_state(const std::function<bool()>& should_stop) const;
   std::vector<Tensor> run_in_turn(const Executable& executable, std::vector<Tensor> feeds,
-                                  const RunControl& control) const;
+                                  SessionState& session, RunOptions options) const;
 
   std::string path_;
   std::string format_;

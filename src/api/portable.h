@@ -1,7 +1,6 @@
 #pragma once
 
-#include <mutex>
-
+#include "base/fork_safe_mutex.h"
 #include "formats/plan/plan.h"
 
 namespace thaw::core {
@@ -27,7 +26,7 @@ class PortableModel {
 
  private:
   Plan plan_;
-  mutable std::mutex mutex_;  // guards the entries' graphs and the flags
+  mutable ForkSafeMutex mutex_;  // guards the entries' graphs and the flags
   mutable std::vector<bool> is_simplified_;
 };
 

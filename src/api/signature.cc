@@ -97,6 +97,14 @@ size_t Signature::input_index(std::string_view input_name) const {
   fail("the model has no input named {}; {}", quote(input_name), suggest(input_name, names));
 }
 
+size_t Signature::output_index(std::string_view output_name) const {
+  const auto found = std::ranges::find(outputs, output_name, &ArraySpec::name);
+  if (found != outputs.end()) return found - outputs.begin();
+  Strings names;
+  for (const ArraySpec& output : outputs) names.push_back(output.name);
+  fail("the model has no output named {}; {}", quote(output_name), suggest(output_name, names));
+}
+
 size_t Signature::only_input() const {
   if (inputs.size() == 1) return 0;
   if (std::ranges::count(inputs, false, &ArraySpec::has_fallback) == 1) {

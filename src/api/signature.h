@@ -29,6 +29,7 @@ struct Signature {
   // A name may have ":0" after it. Of an unknown one, the first gives null and the second fails.
   const ArraySpec* find_input(std::string_view input_name) const;
   size_t input_index(std::string_view input_name) const;
+  size_t output_index(std::string_view output_name) const;
   // The input for a feed without a name: the only one, or the only one that must be fed.
   size_t only_input() const;
 

@@ -2,37 +2,15 @@
 
 #include <cstdio>
 
+#include "api/background.h"
 #include "api/pictures.h"
-#include "base/text.h"
+#include "api/public_types.h"
+#include "api/time_limit.h"
 
 namespace thaw {
 namespace {
 
-// The public enumeration is the start of the internal one.
-static_assert(static_cast<int>(DType::string) == static_cast<int>(core::DType::string));
-core::DType to_core(DType dtype) { return static_cast<core::DType>(dtype); }
-DType to_public(core::DType dtype) { return static_cast<DType>(dtype); }
-
-Shape to_public(const core::Shape& shape) { return {shape.begin(), shape.end()}; }
-
-// Calls `work`, and throws the public Error in place of the internal one.
-template <typename Work>
-auto translating(const Work& work) {
-  try {
-    return work();
-  } catch (const core::Error& error) {
-    Error::Kind kind = Error::Kind::internal;
-    if (error.fault() == core::Fault::bad_input) kind = Error::Kind::bad_input;
-    if (error.fault() == core::Fault::unsupported) kind = Error::Kind::unsupported;
-    throw Error(kind, error.what());
-  }
-}
-
-core::Tensor borrow(DType dtype, const Shape& shape, const void* data) {
-  return core::Tensor::view(to_core(dtype), core::Shape(shape), data);
-}
-
-core::EngineOptions to_core(const Options& options) {
+core::EngineOptions engine_options(const Options& options) {
   core::ImportOptions import{.inputs = options.inputs,
                              .outputs = options.outputs,
                              .set = options.set,
@@ -48,64 +26,75 @@ core::PictureOptions picture_options(const Options& options) {
       {options.preprocess, options.channels, options.mean, options.std}, options.resize, options.orientation};
 }
 
-core::Picture to_picture(const Tensor& pixels) {
-  return core::Picture(borrow(pixels.dtype(), pixels.shape(), pixels.data()));
-}
+core::Picture to_picture(const Tensor& pixels) { return core::Picture(borrow(pixels)); }
 
 void warn_on_stderr(std::string_view message) {
   std::fputs(fmt::format("thaw: warning: {}\n", message).c_str(), stderr);
 }
 
-std::vector<core::Tensor> to_core(const Feeds& feeds, const core::Signature& signature) {
+std::vector<core::Tensor> feeds_in_order(const Feeds& feeds, const core::Signature& signature) {
   std::vector<core::Tensor> tensors(signature.inputs.size());
   for (const auto& [name, feed] : feeds) {
-    signature.add_feed(tensors, signature.input_index(name), borrow(feed.dtype(), feed.shape(), feed.data()));
+    signature.add_feed(tensors, signature.input_index(name), borrow(feed));
   }
   return tensors;
 }
 
-std::vector<TensorSpec> to_public(const std::vector<core::ArraySpec>& described) {
+std::vector<core::Tensor> destinations_in_order(const RunOptions& options, const core::Signature& signature) {
+  std::vector<core::Tensor> tensors(options.out.empty() ? 0 : signature.outputs.size());
+  for (const auto& [name, buffer] : options.out) tensors[signature.output_index(name)] = borrow(buffer);
+  return tensors;
+}
+
+core::TimeLimit time_limit(const RunOptions& options) {
+  return translating([&] { return core::TimeLimit(options.timeout ? options.timeout->count() : INFINITY); });
+}
+
+std::vector<TensorSpec> to_specs(const std::vector<core::ArraySpec>& described) {
   std::vector<TensorSpec> specs;
-  for (const core::ArraySpec& spec : described) {
-    specs.push_back({spec.name, to_public(spec.dtype)});
-    if (spec.shape.has_rank()) specs.back().shape = to_public(spec.shape);
-  }
+  specs.reserve(described.size());
+  for (const core::ArraySpec& spec : described)
+    specs.push_back({spec.name, to_public(spec.dtype), to_public(spec.shape)});
   return specs;
 }
 
 }  // namespace
 
-Tensor::Tensor(DType dtype, Shape shape, std::shared_ptr<const void> data)
-    : dtype_(dtype),
-      shape_(std::move(shape)),
-      size_(borrow(dtype, shape_, nullptr).size()),
-      data_(std::move(data)) {
-  core::require(data_ != nullptr || size_ == 0, "a tensor with elements cannot view a null pointer");
-}
-
-Tensor Tensor::view(DType dtype, const void* data, Shape shape) {
-  return translating([&] { return Tensor(dtype, std::move(shape), {std::shared_ptr<void>(), data}); });
-}
-
-void Tensor::require_dtype(DType wanted) const {
-  if (dtype_ == wanted) return;
-  throw Error(Error::Kind::bad_input,
-              fmt::format("the elements are {}, not {}", to_core(dtype_), to_core(wanted)));
-}
-
-const Tensor& Outputs::operator[](std::string_view name) const {
-  const auto found = std::ranges::find(entries_, name, &std::pair<std::string, Tensor>::first);
-  if (found != entries_.end()) return found->second;
-  core::Strings names;
-  for (const auto& entry : entries_) names.push_back(entry.first);
-  throw Error(Error::Kind::bad_input, fmt::format("the model has no output named {}; {}", core::quote(name),
-                                                  core::suggest(name, names)));
-}
+std::string_view version() { return core::version(); }
 
 struct Model::Parts : core::PictureEngine {
-  Parts(const std::string& path, const Options& options)
-      : PictureEngine(path, to_core(options), picture_options(options), options.labels),
+  Parts(const std::string& path, const core::EngineOptions& engine, const Options& options)
+      : PictureEngine(path, engine, picture_options(options), options.labels),
         warn(options.on_warning ? options.on_warning : warn_on_stderr) {}
+
+  Outputs run_for(core::SessionState* session, const Feeds& feeds, const RunOptions& options,
+                  const core::TimeLimit& limit, bool is_in_background = false) const {
+    const auto is_cancelled = [&] {
+      return options.stop.stop_requested() || (is_in_background && core::is_background_closing());
+    };
+    core::RunControl control{.session = session};
+    if (is_in_background || options.timeout || options.stop.stop_possible())
+      control.should_stop = [&] { return is_cancelled() || limit.has_passed(); };
+    try {
+      return run_named(feeds, options, std::move(control));
+    } catch (const core::Error& error) {
+      if (error.fault() != core::Fault::interrupted) throw to_public(error);
+      if (is_cancelled()) throw Error(Error::Kind::cancelled, "the run was cancelled");
+      throw Error(Error::Kind::timed_out, limit.complaint());
+    }
+  }
+
+  Outputs run_named(const Feeds& feeds, const RunOptions& options, core::RunControl control) const {
+    const core::Signature& chosen = signature(options.signature);
+    std::vector<core::Tensor> tensors = feeds_in_order(feeds, chosen);
+    check_recipe(chosen, tensors, warn);
+    const std::vector<core::Tensor> destinations = destinations_in_order(options, chosen);
+    control.destinations = destinations;
+    std::vector<std::pair<std::string, Tensor>> named;
+    for (const core::Tensor& result : run(chosen, std::move(tensors), control))
+      named.emplace_back(chosen.outputs[named.size()].name, to_public(result));
+    return detail::Access::make<Outputs>(std::move(named));
+  }
 
   std::vector<Detection> detections(const core::Picture& picture, float threshold) const {
     std::vector<Detection> all;
@@ -126,16 +115,55 @@ struct Model::Parts : core::PictureEngine {
 struct Model::Variables : core::SessionState {};
 
 Model Model::load(const std::string& path, const Options& options) {
-  return translating([&] { return Model(std::make_shared<const Parts>(path, options)); });
+  return translating(
+      [&] { return Model(std::make_shared<const Parts>(path, engine_options(options), options)); });
 }
 
-std::vector<TensorSpec> Model::inputs() const { return to_public(parts_->signature().inputs); }
-std::vector<TensorSpec> Model::outputs() const { return to_public(parts_->signature().outputs); }
+Model Model::load_bytes(std::string_view bytes, const Options& options) {
+  return translating([&] {
+    core::EngineOptions engine = engine_options(options);
+    engine.contents = bytes;
+    return Model(std::make_shared<const Parts>("the model in memory", engine, options));
+  });
+}
+
+std::vector<TensorSpec> Model::inputs(std::string_view signature) const {
+  return translating([&] { return to_specs(parts_->signature(signature).inputs); });
+}
+
+std::vector<TensorSpec> Model::outputs(std::string_view signature) const {
+  return translating([&] { return to_specs(parts_->signature(signature).outputs); });
+}
+
 std::vector<std::string> Model::signatures() const { return parts_->signature_names(); }
 
-Outputs Model::run(const Feeds& feeds, std::string_view signature) const {
-  return run_on(nullptr, feeds, signature);
+Outputs Model::run(const Feeds& feeds, const RunOptions& options) const {
+  return parts_->run_for(nullptr, feeds, options, time_limit(options));
 }
+
+std::future<Outputs> Model::run_async(Feeds feeds, RunOptions options) const {
+  return start(nullptr, std::move(feeds), std::move(options));
+}
+
+std::future<Outputs> Model::start(std::shared_ptr<Variables> variables, Feeds feeds,
+                                  RunOptions options) const {
+  const void* lane = parts_->lane(variables.get());
+  const core::TimeLimit limit = time_limit(options);
+  const auto promise = std::make_shared<std::promise<Outputs>>();
+  std::future<Outputs> future = promise->get_future();
+  auto task = [promise, limit, parts = parts_, variables = std::move(variables), feeds = std::move(feeds),
+               options = std::move(options)] {
+    try {
+      promise->set_value(parts->run_for(variables.get(), feeds, options, limit, true));
+    } catch (...) {
+      promise->set_exception(std::current_exception());
+    }
+  };
+  translating([&] { core::run_in_background(lane, std::move(task)); });
+  return future;
+}
+
+void Model::reset() const { parts_->reset(); }
 
 Session Model::session() const { return Session(*this); }
 
@@ -160,28 +188,14 @@ std::vector<ScoredClass> Model::classify(const Tensor& pixels, int top) const {
   return translating([&] { return parts_->classes(to_picture(pixels), top); });
 }
 
-Outputs Model::run_on(Variables* variables, const Feeds& feeds, std::string_view signature) const {
-  return translating([&] {
-    const core::Signature& chosen = parts_->signature(signature);
-    std::vector<core::Tensor> tensors = to_core(feeds, chosen);
-    parts_->check_recipe(chosen, tensors, parts_->warn);
-    Outputs outputs;
-    for (const core::Tensor& result : parts_->run(chosen, std::move(tensors), {.session = variables})) {
-      outputs.entries_.emplace_back(
-          chosen.outputs[outputs.size()].name,
-          Tensor(to_public(result.dtype()), to_public(result.shape()), {result.owner(), result.bytes()}));
-    }
-    return outputs;
-  });
+Session::Session(Model model) : model_(std::move(model)), variables_(std::make_shared<Model::Variables>()) {}
+
+Outputs Session::run(const Feeds& feeds, const RunOptions& options) {
+  return model_.parts_->run_for(variables_.get(), feeds, options, time_limit(options));
 }
 
-Session::Session(Model model) : model_(std::move(model)), variables_(std::make_unique<Model::Variables>()) {}
-Session::Session(Session&& other) noexcept = default;
-Session& Session::operator=(Session&& other) noexcept = default;
-Session::~Session() = default;
-
-Outputs Session::run(const Feeds& feeds, std::string_view signature) {
-  return model_.run_on(variables_.get(), feeds, signature);
+std::future<Outputs> Session::run_async(Feeds feeds, RunOptions options) {
+  return model_.start(variables_, std::move(feeds), std::move(options));
 }
 
 void Session::reset() { variables_->reset(); }

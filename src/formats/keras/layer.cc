@@ -141,10 +141,12 @@ Maskeds Layer::lower() {
   const LayerRule* rule = find_rule(spec, origin);
   const bool is_op = is_operation(spec, origin);
   if (!rule) {
-    refuse("{}; load the model in Keras and write a SavedModel with model.export(FOLDER)",
-           type == "Lambda" ? "it holds Python code, which Thaw never runs"
-           : is_op          ? "this operation is not supported"
-                   : fmt::format("the code of the class {} is neither in the file nor in Thaw", quote(type)));
+    refuse(
+        "{}; load the model in Keras, and give it to thaw.load in Python or write a SavedModel with "
+        "model.export(FOLDER)",
+        type == "Lambda" ? "it holds Python code, which Thaw never runs"
+        : is_op          ? "this operation is not supported"
+                : fmt::format("the code of the class {} is neither in the file nor in Thaw", quote(type)));
   }
   if (!is_op && (rule->traits & kAsGiven) == 0) {
     for (Masked& tensor : arguments.tensors) {

@@ -10,6 +10,7 @@
 #include "ops/conv.h"
 #include "ops/csv.h"
 #include "ops/ctc.h"
+#include "ops/custom.h"
 #include "ops/dataset.h"
 #include "ops/decode.h"
 #include "ops/diagonal.h"
@@ -61,7 +62,7 @@ constexpr const OpDef* kStoredOps[] = {
     &op::bincount, &op::bitcast, &op::broadcast_shapes, &op::broadcast_to, &op::cast, &op::cholesky,
     &op::color, &op::combined_nms, &op::concat, &op::constant, &op::conv, &op::conv_transpose,
     &op::crop_and_resize, &op::cross, &op::ctc_beam_search, &op::ctc_greedy, &op::ctc_loss, &op::cumulative,
-    &op::dataset, &op::decode_csv, &op::decode_picture, &op::decode_raw, &op::decode_wav,
+    &op::custom, &op::dataset, &op::decode_csv, &op::decode_picture, &op::decode_raw, &op::decode_wav,
     &op::depth_to_space, &op::dilate, &op::draw_boxes, &op::ensure_shape, &op::expand_dims, &op::fft,
     &op::fingerprint, &op::format_tensors, &op::gather, &op::gather_nd, &op::hash_bucket, &op::histogram,
     &op::if_else, &op::in_top_k, &op::inverse, &op::invert_permutation, &op::jpeg_shape, &op::keep_band,

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "formats/tensorflow/source_graph.h"
+#include "ops/custom.h"
 
 namespace thaw::core {
 namespace {
@@ -124,6 +125,7 @@ constexpr Row kRows[] = {
 }  // namespace
 
 std::string_view output_arguments(std::string_view op) {
+  if (const CustomOp* custom = find_custom_op(op)) return custom->output_arguments;
   static const auto by_op = [] {
     std::unordered_map<std::string_view, std::string_view> found;
     for (const Row& row : kRows) {

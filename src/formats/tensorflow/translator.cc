@@ -5,6 +5,7 @@
 #include "formats/tensorflow/op_kinds.h"
 #include "formats/tensorflow/regions.h"
 #include "lower/variable.h"
+#include "ops/custom.h"
 
 namespace thaw::core {
 namespace {
@@ -28,6 +29,12 @@ class ForgetShapes {
  private:
   std::vector<std::pair<Value*, Type>> saved_;
 };
+
+constexpr Lowering kCustomLowering{"", [](Call& call) {
+                                     Attrs attrs = call.attrs;
+                                     attrs.set(kCustomOpName, std::string(call.op));
+                                     return call.builder.add_all(op::custom, call.inputs, std::move(attrs));
+                                   }};
 
 Attrs readable_attrs(const SourceGraph& graph, int node) {
   try {
@@ -118,6 +125,8 @@ Vals Translator::lower_op(const Site& site, const Attrs& attrs, const Vals& inpu
   if (intercept_ && op == plain_twin(site.graph[node].op)) {
     if (std::optional<Vals> outputs = intercept_(site.graph, node, view)) return std::move(*outputs);
   }
+  // A user's op comes first, so that it keeps its meaning when a later release has one of that name.
+  if (find_custom_op(op)) return lower_with_rule(kCustomLowering, view);
   if (const Lowering* lowering = find_lowering(op)) return lower_with_rule(*lowering, view);
   if (op == "PlaceholderWithDefault") return {view[0]};
   if (const auto functions = functions_run_by(site.graph, node); !functions.empty())

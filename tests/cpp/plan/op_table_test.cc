@@ -11,7 +11,7 @@ namespace {
 constexpr const char* kNames = R"(
 ArgMaxPool ArgReduce AsString Assert BatchToSpace Binary Bincount Bitcast BroadcastShapes BroadcastTo Case
 Cast Cholesky Color CombinedNms Concat Constant Conv ConvTranspose CropAndResize Cross CtcBeamSearch
-CtcGreedy CtcLoss Cumulative Dataset DecodeCsv DecodePicture DecodeRaw DecodeWav DepthToSpace Dilate
+CtcGreedy CtcLoss Cumulative Custom Dataset DecodeCsv DecodePicture DecodeRaw DecodeWav DepthToSpace Dilate
 DrawBoxes EnsureShape ExpandDims Fft Fingerprint FormatTensors Gather GatherNd HashBucket Histogram If
 InTopK Inverse InvertPermutation JpegShape KeepBand LRN LU LateAxis ListConcat ListGather ListGet ListJoin
 ListLength ListNew ListPop ListResize ListScatter ListSet ListShape ListSplit LogDeterminant MatMul Mfcc Nms
