@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include "ir/infer.h"
+#include "ops/quantize.h"
 #include "rewrite/rules.h"
 
 namespace thaw::core {
@@ -16,6 +17,7 @@ double bytes_of(const Type& type) {
 }
 
 bool is_worth_folding(const Node& node) {
+  if (node.is(op::widen_weights)) return false;
   double input_bytes = 0;
   double output_bytes = 0;
   for (const Value* input : node.inputs()) {

@@ -33,6 +33,7 @@
 #include "ops/patches.h"
 #include "ops/pool.h"
 #include "ops/positions.h"
+#include "ops/quantize.h"
 #include "ops/ragged.h"
 #include "ops/random.h"
 #include "ops/range.h"
@@ -88,6 +89,7 @@ constexpr const OpDef* kStoredOps[] = {
     &op::unicode_script, &op::unicode_transcode, &op::unique, &op::unpack_band, &op::unravel_index,
     &op::update_slice, &op::variable, &op::variable_is_set, &op::variable_read, &op::variable_reference,
     &op::variable_write, &op::while_loop, &op::wordpiece,
+    &op::dequantize, &op::quantize, &op::widen_weights,
 };
 // clang-format on
 

@@ -26,6 +26,7 @@ StringNgrams StringSplit Substring Table TableExport TableFind TableInsert Table
 TableSize Tile TopK TraceBeams Transpose Unary UnicodeDecode UnicodeEncode UnicodeMap UnicodeScript
 UnicodeTranscode Unique UnpackBand UnravelIndex UpdateSlice Variable VariableIsSet VariableRead
 VariableReference VariableWrite While Wordpiece
+Dequantize Quantize WidenWeights
 )";
 
 TEST(OpTable, HasEachReleasedNameOnce) {
