@@ -19,8 +19,9 @@ from engines import ENGINES
 from measure import Figures, measure, proc_field, summarise
 
 HERE = Path(__file__).resolve().parent
-# Functions of models.py, which is not imported here, to keep TensorFlow out of the measured processes.
+# Functions of models.py and further_models.py. Importing those would bring TensorFlow into the measured processes.
 MODELS = ["mobilenet_v2", "inception_v1", "resnet50", "unet", "retinanet_heads"]
+FURTHER_MODELS = ["efficientnet_b0", "densenet121", "resnext50", "convnext_tiny", "deeplab_v3", "c3d", "m11"]
 
 T = TypeVar("T")
 
@@ -92,7 +93,7 @@ def print_table(model: str, results: dict[str, Figures], failures: dict[str, str
 def some_of(known: Collection[str]) -> Callable[[str], list[str]]:
     def parse(text: str) -> list[str]:
         names = [name.strip().lower() for name in text.split(",")]
-        if unknown := [name for name in names if name not in known]:
+        if unknown := [name for name in names if name.partition("@")[0] not in known]:
             raise argparse.ArgumentTypeError(f"unknown {unknown[0]!r}; choose from {', '.join(known)}")
         return names
 
@@ -110,7 +111,7 @@ def parse_arguments() -> argparse.Namespace:
         description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
     add = parser.add_argument
-    add("--models", type=some_of(MODELS), default=",".join(MODELS), help="which models")
+    add("--models", type=some_of(MODELS + FURTHER_MODELS), default=",".join(MODELS), help="which models")
     add("--engines", type=some_of(ENGINES), default=",".join(ENGINES), help="which engines")
     add("--threads", type=positive_integer, default=len(os.sched_getaffinity(0)), help="for each engine")
     add("--rounds", type=positive_integer, default=3, help="fresh processes for each engine and model")
@@ -123,11 +124,11 @@ def main() -> int:
     # TensorFlow's plain kernels are the oracle; its oneDNN kernels give other answers on some graphs.
     os.environ.update(TF_ENABLE_ONEDNN_OPTS="0", TF_CPP_MIN_LOG_LEVEL="2")
     cpu = proc_field("cpuinfo", "model name") or platform.machine()
-    print(f"{cpu}; threads: {args.threads}; batch 1, fp32", flush=True)
+    print(f"{cpu}; threads: {args.threads}; fp32", flush=True)
     all_right = True
     for model in args.models:
         case = HERE.parent / "build" / "bench" / "cases" / model
-        make_folder(case, ["models.py", "layers.py"], partial(build_case, model))
+        make_folder(case, ["models.py", "further_models.py", "layers.py"], partial(build_case, model))
         results, failures = compare(case, args)
         print_table(model, results, failures)
         all_right &= not failures and all(figures.right for figures in results.values())

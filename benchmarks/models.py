@@ -5,10 +5,8 @@ from pathlib import Path
 import tensorflow as tf
 from tensorflow.nn import max_pool2d, relu, relu6
 
-from layers import Layers, Tensor
-
-# The last batch norm of a residual branch is damped, or the sums would grow with the depth.
-RESIDUAL_GAIN = 0.25
+import further_models
+from layers import RESIDUAL_GAIN, Layers, Tensor
 
 
 def resnet_stages(net: Layers, x: Tensor) -> list[Tensor]:
@@ -113,8 +111,9 @@ def retinanet_heads(net: Layers) -> list[Tensor]:
     return [retinanet_head(net, pyramid, 4), tf.sigmoid(retinanet_head(net, pyramid, 80))]
 
 
-def build(name: str, folder: Path) -> None:
-    """Writes the case of the model that the function `name` above defines."""
+def build(model: str, folder: Path) -> None:
+    """Writes the case of a model such as resnet50 or resnet50@8x224x224, which a function of that name defines."""
+    name, _, size = model.partition("@")
     with tf.Graph().as_default():
-        net = Layers()
-        net.save(globals()[name](net), folder)
+        net = Layers([int(length) for length in size.split("x") if length])
+        net.save((vars(further_models) | globals())[name](net), folder)
