@@ -10,12 +10,12 @@
 #include <array>
 #include <chrono>
 #include <exception>
-#include <fstream>
 #include <memory>
 #include <thread>
 #include <utility>
 #include <vector>
 
+#include "base/cpu_quota.h"
 #include "base/denormals.h"
 #include "base/error.h"
 #include "base/memory.h"
@@ -186,11 +186,7 @@ int usable_cores() {
   cpu_set_t allowed;
   int64_t cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed)
                                                                        : std::thread::hardware_concurrency();
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && quota > 0 && period > 0) {
-    cores = std::min(cores, ceil_div(quota, period));
-  }
+  cores = std::min(cores, cores_in_quota("/"));
   return static_cast<int>(std::clamp<int64_t>(cores, 1, ThreadPool::kMaxThreads));
 }
 
