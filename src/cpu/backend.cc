@@ -7,9 +7,11 @@
 #include "ops/elementwise.h"
 #include "ops/fused.h"
 #include "ops/matmul.h"
+#include "ops/padded_pool.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
 #include "rewrite/rules.h"
+#include "rewrite/window_rules.h"
 
 namespace thaw::core {
 namespace {
@@ -24,7 +26,10 @@ bool has_float_work(const KernelSite& site) {
 class CpuBackend : public Backend {
  public:
   std::vector<Rules> phases() const override {
-    return {fusion_rules(), {{"fuse_bottleneck", &op::fused_conv, cpu::fuse_bottleneck}}};
+    return {fusion_rules(),
+            {{"move_stride_into_producer", &op::fused_conv, move_stride_into_producer},
+             {"fold_padding_into_pool", &op::pool, fold_padding_into_pool}},
+            {{"fuse_bottleneck", &op::fused_conv, cpu::fuse_bottleneck}}};
   }
 
   Kernel choose_kernel(const KernelSite& site) const override {
@@ -35,7 +40,7 @@ class CpuBackend : public Backend {
     if (op == &op::conv_transpose) return cpu::choose_conv_transpose(site, workshop_);
     if (op == &op::matmul) return cpu::choose_matmul(site, workshop_);
     if (op == &op::fused_bottleneck) return cpu::choose_bottleneck(site, workshop_);
-    if (op == &op::pool) return cpu::choose_pool(site);
+    if (op == &op::pool || op == &op::padded_pool) return cpu::choose_pool(site);
     if (op == &op::unary) return cpu::choose_unary(site);
     if (op == &op::binary) return cpu::choose_binary(site);
     if (op == &op::reduce) return cpu::choose_reduce(site);

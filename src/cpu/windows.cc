@@ -4,6 +4,7 @@
 #include "cpu/kernels/conv.h"
 #include "cpu/kernels/winograd.h"
 #include "cpu/window_geometry.h"
+#include "ops/padded_pool.h"
 
 namespace thaw::core::cpu {
 namespace {
@@ -24,7 +25,7 @@ Kernel conv_kernel(const KernelSite& site, Workshop& workshop, std::string_view 
 
 Kernel choose_conv(const KernelSite& site, Workshop& workshop) {
   const Geometry g = conv_geometry(site.node.attrs(), site[0].shape(), site[1].shape());
-  if (g.groups == g.in_channels && g.groups == g.out_channels) {
+  if (suits_depthwise(g)) {
     return conv_kernel(
         site, workshop, "depthwise", {g.groups},
         [g](const float* filter, const float* scale) {
@@ -68,7 +69,9 @@ Kernel choose_pool(const KernelSite& site) {
   const Attrs& attrs = site.node.attrs();
   const Geometry g = window_geometry(attrs, site[0].shape(), attrs.ints("size"));
   const auto pool = attrs.text("function") == "max" ? max_pool : average_pool;
-  return {"pool", [g, pool](KernelCall& k) { pool(g, k[0].data<float>(), k.output().data<float>()); }};
+  const bool pads_with_zeros = site.node.is(op::padded_pool);
+  return {"pool",
+          [=](KernelCall& k) { pool(g, pads_with_zeros, k[0].data<float>(), k.output().data<float>()); }};
 }
 
 }  // namespace thaw::core::cpu

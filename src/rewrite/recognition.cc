@@ -2,8 +2,10 @@
 #include "ops/blocks.h"
 #include "ops/conv.h"
 #include "ops/pad.h"
+#include "ops/padded_pool.h"
 #include "rewrite/match.h"
 #include "rewrite/rules.h"
+#include "rewrite/window_rules.h"
 
 namespace thaw::core {
 namespace {
@@ -21,6 +23,10 @@ Replacement recognise_leaky_relu(Node& node, Builder& builder) {
   return {};
 }
 
+bool are_zero(std::span<const int64_t> margins) {
+  return std::ranges::all_of(margins, [](int64_t margin) { return margin == 0; });
+}
+
 // Adds `margins`, which has a pair for each spatial axis, to the window's padding; false if any is negative.
 bool add_padding(Window& window, std::span<const int64_t> margins) {
   if (std::ssize(margins) != int64_t{2} * window.rank()) return false;
@@ -31,7 +37,8 @@ bool add_padding(Window& window, std::span<const int64_t> margins) {
   return std::ranges::all_of(margins, [](int64_t margin) { return margin >= 0; });
 }
 
-Replacement fold_padding_into_conv(Node& node, Builder& builder) {
+// The window of `node` with the zeros that a Pad puts around its input as padding of its own.
+std::optional<Window> window_with_zeros(const Node& node) {
   const Node* padding = node.input(0)->produced_by(op::pad);
   if (!padding || padding->attrs().text("mode") != "constant" || known_scalar(padding->input(2)) != 0.0)
     return {};
@@ -39,12 +46,17 @@ Replacement fold_padding_into_conv(Node& node, Builder& builder) {
   Window window = Window::of(node.attrs());
   if (!margins || margins->size() < 4 || window.is_same) return {};
   const std::span<const int64_t> all = *margins;
-  const auto is_zero = [](int64_t margin) { return margin == 0; };
-  if (!std::ranges::all_of(all.first(2), is_zero) || !std::ranges::all_of(all.last(2), is_zero) ||
+  if (!are_zero(all.first(2)) || !are_zero(all.last(2)) ||
       !add_padding(window, all.subspan(2, all.size() - 4))) {
     return {};
   }
-  return conv(Val(builder, padding->input(0)), Val(builder, node.input(1)), window);
+  return window;
+}
+
+Replacement fold_padding_into_conv(Node& node, Builder& builder) {
+  const std::optional<Window> window = window_with_zeros(node);
+  if (!window) return {};
+  return conv(Val(builder, node.input(0)->producer()->input(0)), Val(builder, node.input(1)), *window);
 }
 
 // SpaceToBatch, a plain convolution, BatchToSpace: TensorFlow's own way to dilate.
@@ -67,6 +79,19 @@ Replacement recognise_dilated_conv(Node& node, Builder& builder) {
 }
 
 }  // namespace
+
+Replacement fold_padding_into_pool(Node& node, Builder& builder) {
+  const std::optional<Window> window = window_with_zeros(node);
+  const Attrs& own = node.attrs();
+  if (!window || node.output()->type.dtype != DType::float32 || !are_zero(own.ints("pads_before")) ||
+      !are_zero(own.ints("pads_after"))) {
+    return {};
+  }
+  Attrs attrs = own;
+  attrs.set("pads_before", window->pads_before);
+  attrs.set("pads_after", window->pads_after);
+  return build(op::padded_pool, {Val(builder, node.input(0)->producer()->input(0))}, std::move(attrs));
+}
 
 Rules recognition_rules() {
   return {

@@ -4,6 +4,7 @@
 
 #include "base/parallel.h"
 #include "base/shape.h"
+#include "cpu/kernels/caches.h"
 #include "cpu/kernels/channelwise.h"
 #include "cpu/kernels/conv.h"
 #include "cpu/kernels/scratch.h"
@@ -13,7 +14,6 @@ namespace {
 
 constexpr int64_t kLeastWideFloats = 64 << 10;  // a smaller tensor stays in the cache anyway
 constexpr int64_t kMostWeights = 160 << 10;     // every band reads them all
-constexpr int64_t kBandFloats = 48 << 10;
 // A strip repeats the rows of the expansion that it shares with its neighbours, so it should not be short.
 constexpr int64_t kLeastStripRows = 3;
 constexpr int64_t kRowsWorthStealing = 14;
@@ -44,8 +44,8 @@ void run_strip(const std::array<BottleneckStage, 3>& stages, const float* input,
   const Axis& rows = depthwise.geometry.axes[1];
   const int64_t wide_row = input_row_size(depthwise.geometry);
   const int64_t mixed_row = output_row_size(depthwise.geometry);
-  const int64_t bands =
-      ceil_div(end - first, std::max<int64_t>(1, kBandFloats / (rows.stride * wide_row + mixed_row)));
+  const int64_t bands = ceil_div(
+      end - first, std::max<int64_t>(1, second_level_floats() / 4 / (rows.stride * wide_row + mixed_row)));
   const int64_t band_rows = ceil_div(end - first, bands);
   const int64_t wide_size = round_up(
       std::min(rows.input, rows.source(band_rows - 1, rows.size - 1) + rows.before + 1) * wide_row, 16);
@@ -84,8 +84,7 @@ bool is_pointwise(const Geometry& g) {
 // Two-dimensional, and no row of the output is made of padding alone.
 bool has_bands(const Geometry& g) {
   const Axis& rows = g.axes[1];
-  return g.axes[0].input == 1 && g.axes[0].output == 1 && g.axes[0].before == 0 && g.axes[0].size == 1 &&
-         rows.source(0, rows.size - 1) >= 0 && rows.source(rows.output - 1, 0) < rows.input;
+  return g.is_planar() && rows.source(0, rows.size - 1) >= 0 && rows.source(rows.output - 1, 0) < rows.input;
 }
 
 }  // namespace

@@ -3,40 +3,12 @@
 #include "base/parallel.h"
 #include "base/shape.h"
 #include "cpu/kernels/simd/api.h"
+#include "cpu/kernels/split.h"
 
 namespace thaw::core::cpu {
 namespace {
 
-constexpr int64_t kMostRows = 192;   // of a task
-constexpr int64_t kMostDepth = 512;  // of one pass over a panel, which the second-level cache must hold
-constexpr int64_t kBlockFloats =
-    64 << 10;  // the rows of A and C that stay in that cache while the panels pass
-constexpr int64_t kCachedWeights = 32 << 10;  // up to this many, reading the weights again costs nothing
-constexpr int64_t kRowsToHideMemory = 48;     // with fewer, weights cannot arrive as fast as they are used
-constexpr int64_t kTasksPerThread = 4;
 constexpr double kLeastSharedWork = 1 << 16;  // multiplications
-
-struct Split {
-  int64_t row_blocks = 1;
-  int64_t panel_blocks = 1;
-};
-
-// Rows are split first: a thread then reads the rows that it wrote in the layer before.
-Split choose_split(int64_t rows, const PackedMatrices& b, int64_t threads) {
-  const int64_t weights = b.count() * b.matrix_size();
-  const int64_t least_rows = weights <= kCachedWeights ? 2 * simd::kTileRows : kRowsToHideMemory;
-  const int64_t most_rows = std::clamp(kBlockFloats / (std::min(b.depth(), kMostDepth) + b.columns() / 2),
-                                       2 * least_rows, kMostRows);
-  Split split{ceil_div(rows, most_rows), 1};
-  if (threads == 1) return split;
-  const int64_t wanted = threads * kTasksPerThread;
-  const int64_t row_blocks =
-      round_up(std::max(split.row_blocks, weights <= kCachedWeights ? wanted : 1), threads);
-  split.row_blocks = std::max(split.row_blocks, std::min(row_blocks, rows / least_rows / threads * threads));
-  split.panel_blocks = std::min(b.count() * b.panel_count(), ceil_div(2 * wanted, split.row_blocks));
-  if (split.row_blocks >= wanted) split.panel_blocks = 1;
-  return split;
-}
 
 // The offsets of `count` rows from `first` on.
 void find_rows(const RowGrid& grid, int64_t first, int64_t count, int64_t* a_rows, int64_t* c_rows) {
@@ -106,7 +78,7 @@ void multiply(const Product& product, const PackedMatrices& b) {
   const int threads = work < 4 * kLeastSharedWork
                           ? 1
                           : static_cast<int>(std::min<double>(parallel_threads(), work / kLeastSharedWork));
-  const Split split = choose_split(rows, b, threads);
+  const Split split = split_product(rows, b, threads);
 
   const auto run_task = [&](int64_t task) {
     const int64_t row_block = task / split.panel_blocks;

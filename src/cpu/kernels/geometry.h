@@ -25,6 +25,9 @@ struct Geometry {
   int64_t out_channels = 1;
   int64_t groups = 1;
 
+  bool is_planar() const {
+    return axes[0].size == 1 && axes[0].input == 1 && axes[0].output == 1 && axes[0].before == 0;
+  }
   int64_t taps() const { return axes[0].size * axes[1].size * axes[2].size; }
   int64_t input_pixels() const { return batch * axes[0].input * axes[1].input * axes[2].input; }
   int64_t output_pixels() const { return batch * axes[0].output * axes[1].output * axes[2].output; }

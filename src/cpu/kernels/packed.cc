@@ -3,6 +3,7 @@
 #include "base/parallel.h"
 #include "base/shape.h"
 #include "cpu/kernels/simd/api.h"
+#include "cpu/kernels/weight_memory.h"
 
 namespace thaw::core::cpu {
 namespace {
@@ -30,7 +31,7 @@ PackedMatrices::PackedMatrices(int64_t count, int64_t depth, int64_t columns, co
   vectors_ = ceil_div(columns, lanes_);
   panel_count_ = panels == Panels::whole_width ? 1 : ceil_div(vectors_, target.panel_vectors);
   const size_t bytes = count * matrix_size() * sizeof(float);
-  data_ = pool ? pool->allocate(bytes) : allocate_bytes(bytes);
+  data_ = pool ? pool->allocate(bytes) : allocate_weights(bytes);
 }
 
 void PackedMatrices::pack(const Source& source, int64_t first_row, int64_t rows) {

@@ -7,7 +7,8 @@
 #include "cpu/kernels/packed.h"
 
 // 3x3 convolution with stride 1 by Winograd's F(2x2, 3x3) and F(4x4, 3x3), which take 4/9 and 1/4 of the
-// multiplications, and 16/9 and 4 times the weights.
+// multiplications, and 16/9 and 4 times the weights. It may be dilated, and have any window along a third
+// axis.
 
 namespace thaw::core::cpu {
 

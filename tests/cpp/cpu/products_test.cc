@@ -2,6 +2,7 @@
 #include "ops/conv.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
+#include "ops/pad.h"
 #include "ops/pool.h"
 
 namespace thaw::core {
@@ -94,6 +95,44 @@ TEST_F(Products, Winograd) {
   EXPECT_TRUE(kernels_.contains("winograd 4x4"));
 }
 
+TEST_F(Products, WinogradDilatedOrInThreeDimensions) {
+  for (int i = 0; i < 16; ++i) {
+    kernels_.clear();
+    check([&](Builder& b) {
+      const bool is_deep = i % 2 == 0;
+      const Ints dilations{random_.between(1, 2), random_.between(1, 4), random_.between(1, 3)};
+      const Window window{{random_.between(1, 2), 1, 1}, dilations, true, {0, 0, 0}, {0, 0, 0}};
+      const int64_t depth = is_deep ? 32 : random_.between(33, 50);
+      const Val x = input(b, {random_.between(1, 2), is_deep ? 3 : 1, random_.between(12, 17),
+                              random_.between(12, 15), depth});
+      return with_epilogue(
+          conv(x, constant(b, {is_deep ? random_.between(2, 3) : 1, 3, 3, depth, 30}), window));
+    });
+    EXPECT_TRUE(kernels_.contains("winograd 2x2") || kernels_.contains("winograd 4x4"));
+  }
+}
+
+TEST_F(Products, DepthwiseAndSmallGroupsInStrips) {
+  for (int i = 0; i < 80; ++i) {
+    check([&](Builder& b) {
+      const int64_t group_size = random_.pick({1, 1, 1, 2, 4, 8, 16});
+      const int64_t taps = group_size == 1 ? random_.pick({3, 5, 7}) : 3;
+      const int64_t channels = group_size * (random_.between(32, i % 8 ? 60 : 220) / group_size);
+      const int64_t stride = random_.between(1, 2);
+      Window window{{random_.between(1, 2), stride},
+                    {random_.between(1, 2), stride == 1 ? random_.between(1, 3) : 1},
+                    false,
+                    {random_.between(2, 6), random_.between(0, 8)},
+                    {2, taps * 3}};
+      if (random_.flip()) window = {window.strides, window.dilations, true, {0, 0}, {0, 0}};
+      const Val x =
+          input(b, {random_.between(1, 2), random_.between(1, 6), random_.between(1, 36), channels});
+      return with_epilogue(conv(x, weights(b, {random_.between(1, 3), taps, group_size, channels}), window));
+    });
+  }
+  EXPECT_TRUE(kernels_.contains("depthwise"));
+}
+
 TEST_F(Products, Depthwise) {
   for (int i = 0; i < 100; ++i) {
     check([&](Builder& b) {
@@ -151,6 +190,20 @@ TEST_F(Products, Pooling) {
       const Sweep s = random_sweep(1);
       const Val x = input(b, s.pixels + Shape{random_.between(1, 100)});
       return (i % 2 ? max_pool : average_pool)(x, {s.taps.begin(), s.taps.end()}, s.window);
+    });
+  }
+  EXPECT_EQ(kernels_, Kernels{"pool"});
+}
+
+TEST_F(Products, PoolingOverZeros) {
+  for (int i = 0; i < 20; ++i) {
+    check([&](Builder& b) {
+      const Val x = input(b, {2, random_.between(2, 7), random_.between(3, 16), random_.between(1, 40)});
+      const Val padded =
+          pad(x, Ints{0, 0, random_.between(0, 4), 1, random_.between(0, 4), random_.between(0, 2), 0, 0});
+      Window window = Window::dense(2);
+      window.strides = {random_.between(1, 2), random_.between(1, 2)};
+      return (i % 2 ? max_pool : average_pool)(padded, {3, random_.between(1, 3)}, window);
     });
   }
   EXPECT_EQ(kernels_, Kernels{"pool"});

@@ -82,8 +82,9 @@ struct WindowRow {
 };
 // `weights` has a row for each tap, padded to whole vectors.
 void depthwise_row(const WindowRow& row, const float* weights, const Epilogue& epilogue);
-void max_pool_row(const WindowRow& row);
-void average_pool_row(const WindowRow& row);
+// Zeros fill up a window that has fewer than `least_taps` inside the input.
+void max_pool_row(const WindowRow& row, int64_t least_taps);
+void average_pool_row(const WindowRow& row, int64_t least_taps);
 
 // `from` may be `to`.
 void activate(const Activation& activation, const float* from, float* to, int64_t count);

@@ -15,16 +15,6 @@ constexpr int kPanelVectors = HWY_ARCH_X86 && kLanes < 16 ? 2 : 4;
 constexpr int kDepthUnroll = 4;
 constexpr int64_t kLineBytes = 64;
 
-// In place. Left to itself, GCC gives some sums the register of `x`, and then copies and spills to sort them
-// out.
-HWY_INLINE void add_product(Vec& sum, Vec x, Vec weight) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(weight.raw));
-#else
-  sum = hn::MulAdd(x, weight, sum);
-#endif
-}
-
 struct Prefetcher {
   HWY_INLINE void advance() {
     __builtin_prefetch(next, 0, 2);

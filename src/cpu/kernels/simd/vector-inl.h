@@ -58,6 +58,16 @@ HWY_INLINE void store(Vec value, float* to, int64_t count) {
 #endif
 }
 
+// In place. Left to itself, GCC gives some sums the register of `x`, and then copies and spills to sort them
+// out.
+HWY_INLINE void add_product(Vec& sum, Vec x, Vec weight) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(weight.raw));
+#else
+  sum = hn::MulAdd(x, weight, sum);
+#endif
+}
+
 // These give `x` if either is NaN. On x86 that is what the instructions do with their second operand.
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
 HWY_INLINE Vec at_least(Vec x, Vec low) { return hn::Max(low, x); }

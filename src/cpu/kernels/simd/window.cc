@@ -109,22 +109,24 @@ struct Depthwise {
 
 struct Unweighted {
   static HWY_INLINE Vec weight(int64_t /*tap*/, int64_t /*channel*/) { return zero(); }
+
+  int64_t least_taps;
 };
 
 // Like TensorFlow's, it starts from the lowest finite float and passes over NaN.
 struct Maximum : Unweighted {
   static HWY_INLINE Vec start(int64_t /*channel*/, int64_t /*width*/) { return splat(-__FLT_MAX__); }
   static HWY_INLINE Vec add(Vec most, Vec pixel, Vec /*weight*/) { return at_least(most, pixel); }
-  static HWY_INLINE Vec finish(Vec most, int64_t /*taps*/, int64_t /*offset*/, int64_t /*width*/) {
-    return most;
+  HWY_INLINE Vec finish(Vec most, int64_t taps, int64_t /*offset*/, int64_t /*width*/) const {
+    return taps < least_taps ? at_least(most, zero()) : most;
   }
 };
 
 struct Average : Unweighted {
   static HWY_INLINE Vec start(int64_t /*channel*/, int64_t /*width*/) { return zero(); }
   static HWY_INLINE Vec add(Vec sum, Vec pixel, Vec /*weight*/) { return sum + pixel; }
-  static HWY_INLINE Vec finish(Vec sum, int64_t taps, int64_t /*offset*/, int64_t /*width*/) {
-    return sum / splat(static_cast<float>(taps));
+  HWY_INLINE Vec finish(Vec sum, int64_t taps, int64_t /*offset*/, int64_t /*width*/) const {
+    return sum / splat(static_cast<float>(HWY_MAX(taps, least_taps)));
   }
 };
 
@@ -139,8 +141,10 @@ void depthwise_row(const WindowRow& row, const float* weights, const Epilogue& e
   }
 }
 
-void max_pool_row(const WindowRow& row) { RowWalker(row, Maximum{}).walk(); }
-void average_pool_row(const WindowRow& row) { RowWalker(row, Average{}).walk(); }
+void max_pool_row(const WindowRow& row, int64_t least_taps) { RowWalker(row, Maximum{{least_taps}}).walk(); }
+void average_pool_row(const WindowRow& row, int64_t least_taps) {
+  RowWalker(row, Average{{least_taps}}).walk();
+}
 
 }  // namespace thaw::core::cpu::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -155,8 +159,12 @@ HWY_EXPORT(average_pool_row);
 void depthwise_row(const WindowRow& row, const float* weights, const Epilogue& epilogue) {
   HWY_DYNAMIC_DISPATCH(depthwise_row)(row, weights, epilogue);
 }
-void max_pool_row(const WindowRow& row) { HWY_DYNAMIC_DISPATCH(max_pool_row)(row); }
-void average_pool_row(const WindowRow& row) { HWY_DYNAMIC_DISPATCH(average_pool_row)(row); }
+void max_pool_row(const WindowRow& row, int64_t least_taps) {
+  HWY_DYNAMIC_DISPATCH(max_pool_row)(row, least_taps);
+}
+void average_pool_row(const WindowRow& row, int64_t least_taps) {
+  HWY_DYNAMIC_DISPATCH(average_pool_row)(row, least_taps);
+}
 
 }  // namespace thaw::core::cpu::simd
 #endif

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "rewrite/driver.h"
+
+namespace thaw::core {
+
+// For a backend that has run fusion_rules.
+Replacement move_stride_into_producer(Node& node, Builder& builder);  // of a FusedConv
+// For a backend that has a kernel for PaddedPool.
+Replacement fold_padding_into_pool(Node& node, Builder& builder);
+
+}  // namespace thaw::core
