@@ -46,6 +46,9 @@ class Tile {
   }
 
  private:
+  // One vector of sums a row is too few to hide the latency of adding, so odd steps have their own.
+  static constexpr bool kHasTwoSets = kVectors == 1;
+
   // Only a panel's last vector can be short.
   static HWY_INLINE int64_t width(const PanelProduct& p, int v) {
     return v + 1 < kVectors ? kLanes : p.columns - v * kLanes;
@@ -57,6 +60,7 @@ class Tile {
       const Vec initial = bias ? load(bias + v * kLanes, width(p, v)) : zero();
       THAW_UNROLL for (int r = 0; r < kRows; ++r) sums_[r][v] = initial;
     }
+    THAW_UNROLL for (int r = 0; r < kRows; ++r) odd_sums_[r][0] = zero();
     if (p.accumulates) add_rows(p, p.c, c_rows);
     // What `finish` touches arrives while the sums are made.
     for (const float* matrix : {static_cast<const float*>(p.c), p.epilogue.residual}) {
@@ -83,23 +87,26 @@ class Tile {
     for (; k + kDepthUnroll <= depth; k += kDepthUnroll) {
       THAW_UNROLL for (int step = 0; step < kDepthUnroll; ++step) {
         if (step < kPrefetches) prefetcher.advance();
-        add_step(rows, k + step, b);
+        add_step(rows, k + step, b, kHasTwoSets && step % 2 ? odd_sums_ : sums_);
       }
     }
-    _Pragma("GCC unroll 1") for (; k < depth; ++k) add_step(rows, k, b);
+    _Pragma("GCC unroll 1") for (; k < depth; ++k) add_step(rows, k, b, sums_);
   }
 
-  HWY_INLINE void add_step(const float* const* rows, int64_t k, const float*& b) {
+  static HWY_INLINE void add_step(const float* const* rows, int64_t k, const float*& b, Vec (&sums)[kRows][kVectors]) {
     Vec weights[kVectors];
     THAW_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = load(b + v * kLanes);
     b += kVectors * kLanes;
     THAW_UNROLL for (int r = 0; r < kRows; ++r) {
       const Vec x = splat(rows[r][k]);
-      THAW_UNROLL for (int v = 0; v < kVectors; ++v) add_product(sums_[r][v], x, weights[v]);
+      THAW_UNROLL for (int v = 0; v < kVectors; ++v) add_product(sums[r][v], x, weights[v]);
     }
   }
 
   HWY_INLINE void finish(const PanelProduct& p, const int64_t* c_rows) {
+    if (kHasTwoSets) {
+      THAW_UNROLL for (int r = 0; r < kRows; ++r) sums_[r][0] += odd_sums_[r][0];
+    }
     if (p.epilogue.residual) add_rows(p, p.epilogue.residual, c_rows);
     if (p.epilogue.activation.kind == Activation::clamp) {
       const Clamp clamp(p.epilogue.activation);
@@ -118,6 +125,7 @@ class Tile {
   }
 
   Vec sums_[kRows][kVectors];
+  Vec odd_sums_[kRows][kVectors];
 };
 
 template <int kVectors>
