@@ -12,7 +12,7 @@ constexpr double kLeastSharedWork = 1 << 16;  // multiplications
 
 // The offsets of `count` rows from `first` on.
 void find_rows(const RowGrid& grid, int64_t first, int64_t count, int64_t* a_rows, int64_t* c_rows) {
-  const RowGrid::Dimension& inner = grid.dimensions.back();
+  const RowGrid::Dimension inner = grid.dimensions.back();
   for (int64_t done = 0; done < count;) {
     int64_t a = 0;
     int64_t c = 0;
@@ -23,9 +23,9 @@ void find_rows(const RowGrid& grid, int64_t first, int64_t count, int64_t* a_row
       c += rest % dimension->size * dimension->c_step;
       rest /= dimension->size;
     }
-    for (int64_t i = 0; i < run; ++i, ++done) {
-      a_rows[done] = a + i * inner.a_step;
-      c_rows[done] = c + i * inner.c_step;
+    for (const int64_t end = done + run; done < end; ++done, a += inner.a_step, c += inner.c_step) {
+      a_rows[done] = a;
+      c_rows[done] = c;
     }
   }
 }

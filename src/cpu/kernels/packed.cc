@@ -31,7 +31,8 @@ PackedMatrices::PackedMatrices(int64_t count, int64_t depth, int64_t columns, co
   vectors_ = ceil_div(columns, lanes_);
   panel_count_ = panels == Panels::whole_width ? 1 : ceil_div(vectors_, target.panel_vectors);
   // Where there are few rows, threads share out the panels.
-  if (panel_count_ > 1 && vectors_ % 2 == 0 && target.panel_vectors > 2) panel_count_ = round_up(panel_count_, 2);
+  if (panel_count_ > 1 && vectors_ % 2 == 0 && target.panel_vectors > 2)
+    panel_count_ = round_up(panel_count_, 2);
   const size_t bytes = count * matrix_size() * sizeof(float);
   data_ = pool ? pool->allocate(bytes) : allocate_weights(bytes);
 }

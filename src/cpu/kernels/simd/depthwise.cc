@@ -16,91 +16,112 @@ constexpr int kStrip = 7;  // neighbouring outputs; with as many weights they fi
 // Going down a strip with no more channels than these, the rows that windows share stay in the first cache.
 constexpr int64_t kBlockChannels = 192;
 
-// Up to kStrip outputs of a row, and the inputs that they read.
+// Up to kStrip outputs in each row, and the inputs that they read. With a dilation, they are that far apart.
 struct Strip {
-  const float* input;  // at the first tap row that is inside; its first column may be outside
-  const float* weights;
-  int64_t tap_rows;
-  int64_t output;  // an offset
+  int64_t x;
   int64_t outputs;
   uint32_t inside;  // bit i: the input's column i exists
 };
 
-// With a dilation, a strip's pixels are that far apart.
+// One vector of channels. Unless kAtEdge, all the strip's inputs and outputs exist.
+template <int kTaps, int kStride, bool kAtEdge>
+struct Sums {
+  static constexpr int kSpan = (kStrip - 1) * kStride + kTaps;
+
+  template <typename Load>
+  HWY_INLINE void add_row(const Load& load_pixel, const float* from, int64_t pixel_step, uint32_t inside,
+                          const float* weight, int64_t tap_step) {
+    Vec weights[kTaps];
+    THAW_UNROLL for (int tap = 0; tap < kTaps; ++tap, weight += tap_step) {
+      hide(weight);
+      weights[tap] = load(weight);
+    }
+    _Pragma("GCC unroll 32") for (int i = 0; i < kSpan; ++i, from += pixel_step) {
+      hide(from);
+      if (kAtEdge && !(inside >> i & 1)) continue;
+      const Vec x = load_pixel(from);
+      THAW_UNROLL for (int p = 0; p < kStrip; ++p) {
+        const int tap = i - p * kStride;
+        if (tap >= 0 && tap < kTaps) add_product(sums[p], x, weights[tap]);
+      }
+    }
+  }
+
+  template <typename T, typename Visit>
+  HWY_INLINE void for_each_output(T* pixel, int64_t pixel_step, int64_t outputs, const Visit& visit) {
+    THAW_UNROLL for (int p = 0; p < kStrip; ++p, pixel += pixel_step) {
+      hide(pixel);
+      if (!kAtEdge || p < outputs) visit(sums[p], pixel);
+    }
+  }
+
+  Vec sums[kStrip];
+};
+
 template <int kTaps, int kStride, bool kIsGrouped, bool kAtEdge>
 HWY_NOINLINE void run_strip(const DepthwiseRows& r, const Strip strip, int64_t first, int64_t end) {
-  constexpr int kSpan = (kStrip - 1) * kStride + kTaps;
   const hn::RebindToSigned<Floats> ints;
   const int64_t members = kIsGrouped ? r.group_size : 1;
   const int64_t pixel_step = r.width.dilation * r.channels;
   const int64_t row_step = r.height.dilation * r.width.input * r.channels;
   const int64_t weight_row = (r.channels + kLanes - 1) / kLanes * kLanes;
-  const int64_t last = r.channels - kLanes;
+  const int64_t tap_step = members * weight_row;
   const Clamp clamp(r.epilogue.activation);
-  const float* const bias = r.epilogue.bias;
-  const float* const residual = r.epilogue.residual;
-  float* const output = r.output;
   const auto group_starts = hn::And(hn::Iota(ints, 0), hn::Set(ints, static_cast<int32_t>(-members)));
 
-  for (int64_t next = first; next < end; next += kLanes) {
-    const int64_t c = HWY_MIN(next, last);  // a short last vector repeats some channels
-    Vec sums[kStrip];
-    THAW_UNROLL for (Vec& sum : sums) sum = bias ? load(bias + c) : zero();
-    for (int64_t row = 0; row < strip.tap_rows; ++row) {
-      for (int64_t member = 0; member < members; ++member) {
-        const auto spread =
-            hn::IndicesFromVec(Floats(), group_starts + hn::Set(ints, static_cast<int32_t>(member)));
-        Vec weights[kTaps];
-        THAW_UNROLL for (int tap = 0; tap < kTaps; ++tap) {
-          weights[tap] = load(strip.weights + ((row * kTaps + tap) * members + member) * weight_row + c);
-        }
-        const float* from = strip.input + row * row_step + c;
-        _Pragma("GCC unroll 32") for (int i = 0; i < kSpan; ++i, from += pixel_step) {
-          asm("" : "+r"(from));  // or GCC keeps a pointer for each column, and spills them
-          if (kAtEdge && HWY_UNLIKELY(!(strip.inside >> i & 1))) continue;
-          const Vec x = kIsGrouped ? hn::TableLookupLanes(load(from), spread) : load(from);
-          THAW_UNROLL for (int p = 0; p < kStrip; ++p) {
-            const int tap = i - p * kStride;
-            if (tap >= 0 && tap < kTaps) add_product(sums[p], x, weights[tap]);
-          }
+  for (int64_t y = r.first_row; y < r.end_row; ++y) {
+    int64_t first_tap = 0;
+    int64_t end_tap = r.height.size;
+    while (first_tap < end_tap && r.height.source(y, first_tap) < 0) ++first_tap;
+    while (first_tap < end_tap && r.height.source(y, end_tap - 1) >= r.height.input) --end_tap;
+    const float* const input =
+        r.input + (r.height.source(y, first_tap) * r.width.input + r.width.source(strip.x, 0)) * r.channels;
+    const float* const weights = r.weights + first_tap * kTaps * tap_step;
+    const int64_t output = (y * r.width.output + strip.x) * r.channels;
+
+    for (int64_t next = first; next < end; next += kLanes) {
+      const int64_t c = HWY_MIN(next, r.channels - kLanes);  // a short last vector repeats some channels
+      Sums<kTaps, kStride, kAtEdge> sums;
+      const Vec bias = r.epilogue.bias ? load(r.epilogue.bias + c) : zero();
+      THAW_UNROLL for (Vec& sum : sums.sums) sum = bias;
+      const float* from = input + c;
+      const float* weight = weights + c;
+      for (int64_t left = end_tap - first_tap; left > 0;
+           --left, from += row_step, weight += kTaps * tap_step) {
+        for (int64_t member = 0; member < members; ++member) {
+          const auto spread =
+              hn::IndicesFromVec(Floats(), group_starts + hn::Set(ints, static_cast<int32_t>(member)));
+          const auto load_pixel = [&](const float* pixel) THAW_INLINE_LAMBDA {
+            return kIsGrouped ? hn::TableLookupLanes(load(pixel), spread) : load(pixel);
+          };
+          sums.add_row(load_pixel, from, pixel_step, strip.inside, weight + member * weight_row, tap_step);
         }
       }
-    }
-    int64_t at = strip.output + c;
-    THAW_UNROLL for (int p = 0; p < kStrip; ++p, at += pixel_step) {
-      if (kAtEdge && p == strip.outputs) break;
-      store(clamp(residual ? sums[p] + load(residual + at) : sums[p]), output + at);
+      if (HWY_UNLIKELY(r.epilogue.residual)) {
+        sums.for_each_output(r.epilogue.residual + output + c, pixel_step, strip.outputs,
+                             [](Vec& sum, const float* pixel) THAW_INLINE_LAMBDA { sum += load(pixel); });
+      }
+      sums.for_each_output(r.output + output + c, pixel_step, strip.outputs,
+                           [&](Vec& sum, float* pixel) THAW_INLINE_LAMBDA { store(clamp(sum), pixel); });
     }
   }
 }
 
 template <int kTaps, int kStride, bool kIsGrouped>
 void run_column(const DepthwiseRows& r, int64_t x) {
-  constexpr int kSpan = (kStrip - 1) * kStride + kTaps;
+  constexpr int kSpan = Sums<kTaps, kStride, false>::kSpan;
   const Axis& width = r.width;
-  const int64_t origin = width.source(x, 0);
-  Strip strip{};
+  Strip strip{x};
   while (strip.outputs < kStrip && x + strip.outputs * width.dilation < width.output) ++strip.outputs;
   for (int i = 0; i < kSpan; ++i) {
-    const int64_t column = origin + i * width.dilation;
+    const int64_t column = width.source(x, i);
     strip.inside |= static_cast<uint32_t>(column >= 0 && column < width.input) << i;
   }
   const bool is_whole = strip.outputs == kStrip && strip.inside + 1 == 1U << kSpan;
-  const int64_t tap_row = kTaps * r.group_size * ((r.channels + kLanes - 1) / kLanes * kLanes);
   for (int64_t c = 0; c < r.channels; c += kBlockChannels) {
-    for (int64_t y = r.first_row; y < r.end_row; ++y) {
-      int64_t first = 0;
-      int64_t end = r.height.size;
-      while (first < end && r.height.source(y, first) < 0) ++first;
-      while (first < end && r.height.source(y, end - 1) >= r.height.input) --end;
-      strip.input = r.input + (r.height.source(y, first) * width.input + origin) * r.channels;
-      strip.weights = r.weights + first * tap_row;
-      strip.tap_rows = end - first;
-      strip.output = (y * width.output + x) * r.channels;
-      (is_whole ? run_strip<kTaps, kStride, kIsGrouped, false>
-                : run_strip<kTaps, kStride, kIsGrouped, true>)(r, strip, c,
-                                                               HWY_MIN(c + kBlockChannels, r.channels));
-    }
+    (is_whole
+         ? run_strip<kTaps, kStride, kIsGrouped, false>
+         : run_strip<kTaps, kStride, kIsGrouped, true>)(r, strip, c, HWY_MIN(c + kBlockChannels, r.channels));
   }
 }
 

@@ -36,9 +36,10 @@ class Tile {
       Tile tile;
       tile.start(p, p.c_rows + row);
       const float* b = p.b;
+      const float* rows[kRows];
+      THAW_UNROLL for (int r = 0; r < kRows; ++r) rows[r] = p.a + p.a_rows[row + r];
       for (int64_t segment = 0; segment < p.segment_count; ++segment) {
-        tile.add_segment(p.a + p.segments[segment], p.a_rows + row, b, p.segment_depth, prefetcher);
-        b += p.segment_depth * kVectors * kLanes;
+        tile.add_segment(rows, p.segments[segment], p.segment_depth, b, prefetcher);
       }
       tile.finish(p, p.c_rows + row);
     }
@@ -63,12 +64,14 @@ class Tile {
     THAW_UNROLL for (int r = 0; r < kRows; ++r) odd_sums_[r][0] = zero();
     if (p.accumulates) add_rows(p, p.c, c_rows);
     // What `finish` touches arrives while the sums are made.
-    for (const float* matrix : {static_cast<const float*>(p.c), p.epilogue.residual}) {
-      if (!matrix) continue;
-      THAW_UNROLL for (int r = 0; r < kRows; ++r) {
-        THAW_UNROLL for (int line = 0; line < kPrefetches; ++line)
-            __builtin_prefetch(matrix + c_rows[r] + line * 16);
-      }
+    prefetch_rows(p.c, c_rows);
+    if (p.epilogue.residual) prefetch_rows(p.epilogue.residual, c_rows);
+  }
+
+  static HWY_INLINE void prefetch_rows(const float* matrix, const int64_t* rows) {
+    THAW_UNROLL for (int r = 0; r < kRows; ++r) {
+      THAW_UNROLL for (int line = 0; line < kPrefetches; ++line)
+          __builtin_prefetch(matrix + rows[r] + line * 16);
     }
   }
 
@@ -79,21 +82,24 @@ class Tile {
     }
   }
 
-  HWY_INLINE void add_segment(const float* a, const int64_t* a_rows, const float* b, int64_t depth,
+  HWY_INLINE void add_segment(const float* const* rows, int64_t k, int64_t depth, const float*& b,
                               Prefetcher& prefetcher) {
-    const float* rows[kRows];
-    THAW_UNROLL for (int r = 0; r < kRows; ++r) rows[r] = a + a_rows[r];
-    int64_t k = 0;
-    for (; k + kDepthUnroll <= depth; k += kDepthUnroll) {
+    const int64_t end = k + depth;
+    for (; k + kDepthUnroll <= end; k += kDepthUnroll) {
+      hide(k);
       THAW_UNROLL for (int step = 0; step < kDepthUnroll; ++step) {
         if (step < kPrefetches) prefetcher.advance();
         add_step(rows, k + step, b, kHasTwoSets && step % 2 ? odd_sums_ : sums_);
       }
     }
-    _Pragma("GCC unroll 1") for (; k < depth; ++k) add_step(rows, k, b, sums_);
+    _Pragma("GCC unroll 1") for (; k < end; ++k) {
+      hide(k);
+      add_step(rows, k, b, sums_);
+    }
   }
 
-  static HWY_INLINE void add_step(const float* const* rows, int64_t k, const float*& b, Vec (&sums)[kRows][kVectors]) {
+  static HWY_INLINE void add_step(const float* const* rows, int64_t k, const float*& b,
+                                  Vec (&sums)[kRows][kVectors]) {
     Vec weights[kVectors];
     THAW_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = load(b + v * kLanes);
     b += kVectors * kLanes;

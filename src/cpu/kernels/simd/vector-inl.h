@@ -58,6 +58,13 @@ HWY_INLINE void store(Vec value, float* to, int64_t count) {
 #endif
 }
 
+// Keeps GCC from deriving a loop's addresses from `value` ahead of time, which takes more registers than it
+// has.
+template <typename T>
+HWY_INLINE void hide(T& value) {
+  asm volatile("" : "+r"(value));
+}
+
 // In place. Left to itself, GCC gives some sums the register of `x`, and then copies and spills to sort them
 // out.
 HWY_INLINE void add_product(Vec& sum, Vec x, Vec weight) {
