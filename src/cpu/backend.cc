@@ -26,7 +26,8 @@ bool has_float_work(const KernelSite& site) {
 class CpuBackend : public Backend {
  public:
   std::vector<Rules> phases() const override {
-    return {fusion_rules(),
+    return {activation_rules(),
+            fusion_rules(),
             {{"move_stride_into_producer", &op::fused_conv, move_stride_into_producer},
              {"fold_padding_into_pool", &op::pool, fold_padding_into_pool}},
             {{"fuse_bottleneck", &op::fused_conv, cpu::fuse_bottleneck}}};
@@ -41,7 +42,7 @@ class CpuBackend : public Backend {
     if (op == &op::matmul) return cpu::choose_matmul(site, workshop_);
     if (op == &op::fused_bottleneck) return cpu::choose_bottleneck(site, workshop_);
     if (op == &op::pool || op == &op::padded_pool) return cpu::choose_pool(site);
-    if (op == &op::unary) return cpu::choose_unary(site);
+    if (op == &op::unary || op == &op::activation) return cpu::choose_unary(site);
     if (op == &op::binary) return cpu::choose_binary(site);
     if (op == &op::reduce) return cpu::choose_reduce(site);
     if (op == &op::softmax) return cpu::choose_softmax(site);

@@ -1,10 +1,8 @@
 // Chooses the kernels of elementwise ops.
 #include "ops/elementwise.h"
 
-#include <limits>
-
 #include "base/parallel.h"
-#include "cpu/choosers.h"
+#include "cpu/fused_operands.h"
 #include "cpu/kernels/simd/api.h"
 #include "ops/strided.h"
 
@@ -18,33 +16,6 @@ void for_groups(int64_t count, int64_t cost_of_group, FunctionRef<void(int64_t f
   parallel_ranges(ceil_div(count, kGroup), cost_of_group, [&](int64_t begin, int64_t end) {
     run(begin * kGroup, std::min(end * kGroup, count) - begin * kGroup);
   });
-}
-
-std::optional<Activation> activation_of(const Attrs& attrs) {
-  switch (unary_function(attrs)) {
-    case Unary::relu:
-      return {{Activation::clamp, 0, std::numeric_limits<float>::infinity()}};
-    case Unary::relu6:
-      return {{Activation::clamp, 0, 6}};
-    case Unary::leaky_relu:
-      return {{Activation::leaky_relu, static_cast<float>(attrs.real("alpha"))}};
-    case Unary::sigmoid:
-      return {{Activation::sigmoid}};
-    case Unary::tanh:
-      return {{Activation::tanh}};
-    case Unary::exp:
-      return {{Activation::exp}};
-    case Unary::erf:
-      return {{Activation::erf}};
-    case Unary::sqrt:
-      return {{Activation::sqrt}};
-    case Unary::rsqrt:
-      return {{Activation::rsqrt}};
-    case Unary::square:
-      return {{Activation::square}};
-    default:
-      return std::nullopt;
-  }
 }
 
 std::optional<simd::Arithmetic> arithmetic_of(const Attrs& attrs) {
@@ -131,9 +102,9 @@ class BroadcastKernel {
 }  // namespace
 
 Kernel choose_unary(const KernelSite& site) {
-  const std::optional<Activation> activation = activation_of(site.node.attrs());
+  const std::optional<FusedActivation> activation = activation_of(site.node);
   if (!activation) return {};
-  return {"vector", [activation = *activation](KernelCall& k) {
+  return {"vector", [activation = kernel_activation(*activation)](KernelCall& k) {
             const float* from = k[0].data<float>();
             float* to = k.output().data<float>();
             const int64_t cost = activation.kind <= Activation::leaky_relu ? kGroup / 2 : kGroup * 2;

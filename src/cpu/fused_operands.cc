@@ -1,18 +1,16 @@
 #include "cpu/fused_operands.h"
 
 namespace thaw::core::cpu {
-namespace {
 
-// By FusedActivation::Kind.
-constexpr Activation::Kind kKinds[] = {Activation::identity, Activation::clamp, Activation::leaky_relu,
-                                       Activation::sigmoid,  Activation::tanh,  Activation::swish};
+// The two enumerations list the same kinds in the same order.
+static_assert(int{Activation::abs} == int{FusedActivation::abs});
 
-}  // namespace
-
-Activation fused_activation(const Attrs& attrs) {
-  const FusedActivation activation = FusedActivation::of(attrs);
-  return {kKinds[activation.kind], static_cast<float>(activation.a), static_cast<float>(activation.b)};
+Activation kernel_activation(const FusedActivation& activation) {
+  return {static_cast<Activation::Kind>(activation.kind), static_cast<float>(activation.a),
+          static_cast<float>(activation.b)};
 }
+
+Activation fused_activation(const Attrs& attrs) { return kernel_activation(FusedActivation::of(attrs)); }
 
 FusedOperands::FusedOperands(const KernelSite& site)
     : fusion_(Fusion::of(site.node.op())),

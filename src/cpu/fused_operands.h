@@ -6,6 +6,7 @@
 
 namespace thaw::core::cpu {
 
+Activation kernel_activation(const FusedActivation& activation);
 Activation fused_activation(const Attrs& attrs);
 
 // Reads the operands of a convolution or a product, whether it is fused or not. Its weights are input 1.

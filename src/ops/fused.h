@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/builder.h"
+#include "ops/activation.h"
 
 // Convolutions and products together with the elementwise work that follows them. Backends form these at
 // load; they are never part of the portable graph.
@@ -25,25 +25,6 @@ struct Fusion {
   int residual() const { return core_operands + 2; }
   // For a core op or its fused twin; null for any other.
   static const Fusion* of(const OpDef& op);
-};
-
-// As attributes: "activation", "a" and "b".
-struct FusedActivation {
-  enum Kind : uint8_t {
-    none,
-    clamp,       // between `a` and `b`
-    leaky_relu,  // with the slope `a`
-    sigmoid,
-    tanh,
-    swish,
-  };
-  Kind kind = none;
-  double a = 0;
-  double b = 0;
-
-  // `none` if there are no such attributes.
-  static FusedActivation of(const Attrs& attrs);
-  void write_to(Attrs& attrs) const;
 };
 
 }  // namespace thaw::core

@@ -44,12 +44,11 @@ std::vector<float> floats_of(const Value* constant) {
   return {elements.begin(), elements.end()};
 }
 
-// `value` must have exactly `uses` uses, which the caller accounts for.
-std::optional<Candidate> find_candidate(const Value* value, const Node& user, size_t uses = 1) {
+std::optional<Candidate> find_candidate(const Value* value, const Node& user) {
   constexpr int64_t kMostChannels = 1 << 24;
   constexpr size_t kMostViews = 4;  // each fusion makes them anew
   const Node* node = value->producer();
-  if (!node || value->type.dtype != DType::float32 || value->users().size() != uses ||
+  if (!node || value->type.dtype != DType::float32 || value->users().size() != 1 ||
       &node->graph() != &user.graph()) {
     return std::nullopt;
   }
@@ -150,23 +149,6 @@ Replacement fuse_binary(Node& node, Builder& builder) {
   return {};
 }
 
-std::optional<FusedActivation> activation_of(const Node& node) {
-  switch (unary_function(node.attrs())) {
-    case Unary::relu:
-      return {{FusedActivation::clamp, 0, kInfinity}};
-    case Unary::relu6:
-      return {{FusedActivation::clamp, 0, 6}};
-    case Unary::leaky_relu:
-      return {{FusedActivation::leaky_relu, node.attrs().real("alpha")}};
-    case Unary::sigmoid:
-      return {{FusedActivation::sigmoid}};
-    case Unary::tanh:
-      return {{FusedActivation::tanh}};
-    default:
-      return std::nullopt;
-  }
-}
-
 Replacement fuse_activation(Node& node, Builder& builder) {
   const std::optional<FusedActivation> activation = activation_of(node);
   std::optional<Candidate> candidate = activation ? find_candidate(node.input(0), node) : std::nullopt;
@@ -174,25 +156,12 @@ Replacement fuse_activation(Node& node, Builder& builder) {
   return candidate->rebuild(builder);
 }
 
-// x * sigmoid(x)
-Replacement fuse_swish(Node& node, Builder& builder) {
-  if (!is_binary(&node, Binary::mul)) return {};
-  for (const int side : {0, 1}) {
-    const Node* gate = private_producer(node.input(1 - side), node);
-    if (!is_unary(gate, Unary::sigmoid) || gate->input(0) != node.input(side)) continue;
-    std::optional<Candidate> candidate = find_candidate(node.input(side), node, 2);
-    if (candidate && apply_activation(*candidate, {FusedActivation::swish}))
-      return candidate->rebuild(builder);
-  }
-  return {};
-}
-
 }  // namespace
 
 Rules fusion_rules() {
   return {
       {"fuse_binary", &op::binary, fuse_binary},
-      {"fuse_swish", &op::binary, fuse_swish},
+      {"fuse_activation", &op::activation, fuse_activation},
       {"fuse_activation", &op::unary, fuse_activation},
   };
 }

@@ -13,6 +13,9 @@ Rules control_rules();
 Rules layout_rules();
 Rules recognition_rules();
 
+// These make ops that are no part of the portable graph, and go before fusion_rules.
+Rules activation_rules();
+
 // For backends whose convolutions and products take the ops of ops/fused.h.
 Rules fusion_rules();
 

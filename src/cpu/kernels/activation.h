@@ -11,13 +11,22 @@ struct Activation {
     clamp,       // between `a` and `b`; NaN stays NaN
     leaky_relu,  // with the slope `a`
     sigmoid,
-    swish,
     tanh,
+    swish,
+    hard_swish,
+    gelu,
+    gelu_tanh,
+    elu,
+    selu,
+    softplus,
     exp,
+    log,
     erf,
     sqrt,
     rsqrt,
     square,
+    neg,
+    abs,
   };
 
   Kind kind = identity;

@@ -1,6 +1,7 @@
 #include "ops/elementwise.h"
 
 #include "cpu/every_target.h"
+#include "ops/activation.h"
 #include "ops/reduce.h"
 
 namespace thaw::core {
@@ -37,7 +38,8 @@ TEST_F(Elementwise, FunctionsAreAccurateOverTheirWholeRange) {
   }
   const Tensor x = Tensor::of({std::ssize(values)}, values);
   for (const Unary function : {Unary::relu, Unary::relu6, Unary::leaky_relu, Unary::sigmoid, Unary::tanh,
-                               Unary::exp, Unary::erf, Unary::sqrt, Unary::rsqrt, Unary::square}) {
+                               Unary::exp, Unary::erf, Unary::sqrt, Unary::rsqrt, Unary::square, Unary::elu,
+                               Unary::selu, Unary::softplus, Unary::log, Unary::neg, Unary::abs}) {
     const auto graph = make_graph([&](Builder& b) {
       const Val in = float_input(b, x.shape());
       return Vals{function == Unary::leaky_relu ? leaky_relu(in, 0.3) : unary(function, in)};
@@ -48,6 +50,27 @@ TEST_F(Elementwise, FunctionsAreAccurateOverTheirWholeRange) {
       for (int64_t i = 0; i < x.size(); ++i) {
         ASSERT_TRUE(agree(got.row(i), expected.row(i), 2e-6))
             << to_string(function) << " of " << values[i] << " on " << cpu_instruction_set();
+      }
+    });
+  }
+}
+
+// Where the gate is nearly shut, the error is relative to x.
+TEST_F(Elementwise, GatedActivationsAreAccurate) {
+  std::vector<float> values = kSpecial;
+  for (int step = -600; step < 600; ++step) values.push_back(static_cast<float>(step) / 41);
+  const Tensor x = Tensor::of({std::ssize(values)}, values);
+  for (const auto kind : {FusedActivation::swish, FusedActivation::hard_swish, FusedActivation::gelu,
+                          FusedActivation::gelu_tanh}) {
+    const auto graph =
+        make_graph([&](Builder& b) { return Vals{activate(float_input(b, x.shape()), {kind})}; });
+    const Tensor expected = run_plainly(*graph, {x})[0];
+    for_each_target([&] {
+      const Tensor got = Executable(graph->clone(), make_cpu_backend()).run({guarded(x)}, {})[0];
+      for (int64_t i = 0; i < x.size(); ++i) {
+        const float error = std::abs(got.data<float>()[i] - expected.data<float>()[i]);
+        ASSERT_TRUE(agree(got.row(i), expected.row(i), 0) || error <= 4e-7 * std::abs(values[i]))
+            << int{kind} << " of " << values[i] << " on " << cpu_instruction_set();
       }
     });
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "cpu/kernels/activation.h"
 #include "cpu/kernels/geometry.h"
@@ -88,19 +89,35 @@ void average_pool_row(const WindowRow& row, int64_t least_taps);
 
 // `from` may be `to`.
 void activate(const Activation& activation, const float* from, float* to, int64_t count);
+// The same for the rows at these offsets.
+void activate_rows(const Activation& activation, const float* from, float* to, std::span<const int64_t> rows,
+                   int64_t columns);
 
 enum class Arithmetic : uint8_t { add, sub, mul, div, minimum, maximum };
 struct Operand {
   const float* data;
   int64_t row_step;
-  bool repeats;  // one value for the whole row; not for both operands
+  bool repeats;  // one value for the whole row
 };
 void combine(Arithmetic function, Operand a, Operand b, float* to, int64_t rows, int64_t columns);
+
+// `if_true` where the condition is not zero.
+void select(Operand condition, Operand if_true, Operand if_false, float* to, int64_t rows, int64_t columns);
 
 // Each result is a sum over `divisor`. Long sums are added in blocks, which keeps them accurate.
 void sum_rows(const float* from, int64_t rows, int64_t columns, float divisor, float* to);
 void sum_columns(const float* from, int64_t row_step, int64_t rows, int64_t columns, float divisor,
                  float* to);
+// NaN if any element is.
+void max_rows(const float* from, int64_t rows, int64_t columns, float* to);
+
+struct Normalization {
+  const float* scale;
+  const float* offset;
+  float epsilon;
+  bool centers;
+};
+void normalize_rows(const Normalization& how, const float* from, int64_t rows, int64_t columns, float* to);
 void softmax_rows(const float* from, int64_t rows, int64_t columns, float* to);
 
 }  // namespace thaw::core::cpu::simd

@@ -12,7 +12,9 @@ namespace {
 
 template <typename Function>
 HWY_INLINE void map(const float* from, float* to, int64_t count, const Function& function) {
-  for (int64_t i = 0; i < count; i += kLanes) store(function(load(from + i, count - i)), to + i, count - i);
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) store(function(load(from + i)), to + i);
+  if (i < count) store(function(load(from + i, count - i)), to + i, count - i);
 }
 
 template <bool kRepeatsA, bool kRepeatsB, typename Function>
@@ -31,7 +33,6 @@ HWY_INLINE void zip(Operand a, Operand b, float* to, int64_t rows, int64_t colum
 }
 
 HWY_INLINE Vec keeping_nan(Vec x, Vec otherwise) { return hn::IfThenElse(hn::Eq(x, x), otherwise, x); }
-HWY_INLINE float sum_of(Vec x) { return hn::GetLane(hn::SumOfLanes(Floats(), x)); }
 
 // The sum of `count` vectors. The last may be short, as `term` says.
 template <typename Term>
@@ -63,8 +64,11 @@ HWY_INLINE float sum_row(const float* from, int64_t columns) {
 
 }  // namespace
 
-void activate(const Activation& activation, const float* from, float* to, int64_t count) {
-  const auto apply = [&](const auto& function) THAW_INLINE_LAMBDA { map(from, to, count, function); };
+void activate_rows(const Activation& activation, const float* from, float* to, std::span<const int64_t> rows,
+                   int64_t columns) {
+  const auto apply = [&](const auto& function) THAW_INLINE_LAMBDA {
+    for (const int64_t row : rows) map(from + row, to + row, columns, function);
+  };
   const Vec slope = splat(activation.a);
   switch (activation.kind) {
     case Activation::identity:
@@ -75,7 +79,27 @@ void activate(const Activation& activation, const float* from, float* to, int64_
     case Activation::sigmoid:
       return apply([](Vec x) THAW_INLINE_LAMBDA { return sigmoid(x); });
     case Activation::swish:
-      return apply([](Vec x) THAW_INLINE_LAMBDA { return x * sigmoid(x); });
+      return apply([](Vec x) THAW_INLINE_LAMBDA { return times_sigmoid(x, x * splat(-kLog2E)); });
+    case Activation::hard_swish:
+      return apply([](Vec x) THAW_INLINE_LAMBDA {
+        return x * (at_most(at_least(x + splat(3), zero()), splat(6)) * splat(1.F / 6));
+      });
+    case Activation::gelu:
+      return apply([](Vec x) THAW_INLINE_LAMBDA { return gelu(x); });
+    case Activation::gelu_tanh:
+      return apply([](Vec x) THAW_INLINE_LAMBDA { return gelu_tanh(x); });
+    case Activation::elu:
+      return apply([](Vec x) THAW_INLINE_LAMBDA { return elu(x, 1, 1); });
+    case Activation::selu:
+      return apply([](Vec x) THAW_INLINE_LAMBDA { return elu(x, 1.05070099F, 1.75809934F); });
+    case Activation::softplus:
+      return apply([](Vec x) THAW_INLINE_LAMBDA { return softplus(x); });
+    case Activation::log:
+      return apply([](Vec x) THAW_INLINE_LAMBDA { return log(x); });
+    case Activation::neg:
+      return apply([](Vec x) THAW_INLINE_LAMBDA { return hn::Neg(x); });
+    case Activation::abs:
+      return apply([](Vec x) THAW_INLINE_LAMBDA { return hn::Abs(x); });
     case Activation::tanh:
       return apply([](Vec x) THAW_INLINE_LAMBDA { return tanh(x); });
     case Activation::exp:
@@ -93,6 +117,7 @@ void activate(const Activation& activation, const float* from, float* to, int64_
 
 void combine(Arithmetic function, Operand a, Operand b, float* to, int64_t rows, int64_t columns) {
   const auto apply = [&](const auto& compute) THAW_INLINE_LAMBDA {
+    if (a.repeats && b.repeats) return zip<true, true>(a, b, to, rows, columns, compute);
     if (a.repeats) return zip<true, false>(a, b, to, rows, columns, compute);
     if (b.repeats) return zip<false, true>(a, b, to, rows, columns, compute);
     zip<false, false>(a, b, to, rows, columns, compute);
@@ -113,6 +138,50 @@ void combine(Arithmetic function, Operand a, Operand b, float* to, int64_t rows,
   }
 }
 
+void select(Operand condition, Operand if_true, Operand if_false, float* to, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row, to += columns) {
+    for (int64_t i = 0; i < columns; i += kLanes) {
+      const auto read = [&](const Operand& from) THAW_INLINE_LAMBDA {
+        const float* first = from.data + row * from.row_step;
+        return from.repeats ? splat(*first) : load(first + i, columns - i);
+      };
+      store(hn::IfThenElse(hn::Eq(read(condition), zero()), read(if_false), read(if_true)), to + i,
+            columns - i);
+    }
+  }
+}
+
+void max_rows(const float* from, int64_t rows, int64_t columns, float* to) {
+  for (int64_t row = 0; row < rows; ++row, from += columns) {
+    auto all_numbers = hn::Eq(zero(), zero());
+    const Vec most = row_maximum(columns, [&](int64_t i, int64_t count) THAW_INLINE_LAMBDA {
+      const Vec x = load(from + i, count);
+      all_numbers = hn::And(all_numbers, hn::Eq(x, x));
+      return x;
+    });
+    to[row] = hn::AllTrue(Floats(), all_numbers) ? hn::GetLane(most) : __builtin_nanf("");
+  }
+}
+
+void normalize_rows(const Normalization& how, const float* from, int64_t rows, int64_t columns, float* to) {
+  const auto count = static_cast<float>(columns);
+  for (int64_t row = 0; row < rows; ++row, from += columns, to += columns) {
+    const Vec mean = splat(how.centers ? sum_row(from, columns) / count : 0);
+    const float squares =
+        sum_of(sum_in_blocks((columns + kLanes - 1) / kLanes, [&](int64_t i) THAW_INLINE_LAMBDA {
+          const int64_t width = columns - i * kLanes;
+          const Vec centred = load(from + i * kLanes, width) - mean;
+          return first_lanes(centred * centred, width, zero());
+        }));
+    const Vec inverse = splat(1 / __builtin_sqrtf(squares / count + how.epsilon));
+    for (int64_t i = 0; i < columns; i += kLanes) {
+      const int64_t width = columns - i;
+      const Vec standard = (load(from + i, width) - mean) * inverse;
+      store(hn::MulAdd(standard, load(how.scale + i, width), load(how.offset + i, width)), to + i, width);
+    }
+  }
+}
+
 void sum_rows(const float* from, int64_t rows, int64_t columns, float divisor, float* to) {
   for (int64_t row = 0; row < rows; ++row) to[row] = sum_row(from + row * columns, columns) / divisor;
 }
@@ -128,13 +197,9 @@ void sum_columns(const float* from, int64_t row_step, int64_t rows, int64_t colu
 
 void softmax_rows(const float* from, int64_t rows, int64_t columns, float* to) {
   for (int64_t row = 0; row < rows; ++row, from += columns, to += columns) {
-    Vec most = splat(-__builtin_inff());
-    for (int64_t i = 0; i < columns; i += kLanes) {
-      const auto exists = hn::FirstN(Floats(), HWY_MIN(columns - i, kLanes));
-      most = hn::IfThenElse(exists, at_least(most, load(from + i, columns - i)), most);
-    }
-    most = hn::MaxOfLanes(Floats(), most);
-    map(from, to, columns, [&](Vec x) THAW_INLINE_LAMBDA { return exp(x - most); });
+    const Vec most = row_maximum(
+        columns, [&](int64_t i, int64_t count) THAW_INLINE_LAMBDA { return load(from + i, count); });
+    map(from, to, columns, [&](Vec x) THAW_INLINE_LAMBDA { return exp_of_negative(x - most); });
     const Vec share = splat(1 / sum_row(to, columns));
     map(to, to, columns, [&](Vec x) THAW_INLINE_LAMBDA { return x * share; });
   }
@@ -146,14 +211,31 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace thaw::core::cpu::simd {
 
-HWY_EXPORT(activate);
+HWY_EXPORT(activate_rows);
+HWY_EXPORT(select);
+HWY_EXPORT(max_rows);
+HWY_EXPORT(normalize_rows);
 HWY_EXPORT(combine);
 HWY_EXPORT(sum_rows);
 HWY_EXPORT(sum_columns);
 HWY_EXPORT(softmax_rows);
 
 void activate(const Activation& activation, const float* from, float* to, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(activate)(activation, from, to, count);
+  const int64_t only_row = 0;
+  activate_rows(activation, from, to, {&only_row, 1}, count);
+}
+void activate_rows(const Activation& activation, const float* from, float* to, std::span<const int64_t> rows,
+                   int64_t columns) {
+  HWY_DYNAMIC_DISPATCH(activate_rows)(activation, from, to, rows, columns);
+}
+void select(Operand condition, Operand if_true, Operand if_false, float* to, int64_t rows, int64_t columns) {
+  HWY_DYNAMIC_DISPATCH(select)(condition, if_true, if_false, to, rows, columns);
+}
+void max_rows(const float* from, int64_t rows, int64_t columns, float* to) {
+  HWY_DYNAMIC_DISPATCH(max_rows)(from, rows, columns, to);
+}
+void normalize_rows(const Normalization& how, const float* from, int64_t rows, int64_t columns, float* to) {
+  HWY_DYNAMIC_DISPATCH(normalize_rows)(how, from, rows, columns, to);
 }
 void combine(Arithmetic function, Operand a, Operand b, float* to, int64_t rows, int64_t columns) {
   HWY_DYNAMIC_DISPATCH(combine)(function, a, b, to, rows, columns);

@@ -165,10 +165,8 @@ void multiply_by_width(const PanelProduct& p) {
 
 void multiply_panel(const PanelProduct& p) {
   multiply_by_width(p);
-  if (Clamp::covers(p.epilogue.activation)) return;
-  for (int64_t row = 0; row < p.rows; ++row) {
-    simd::activate(p.epilogue.activation, p.c + p.c_rows[row], p.c + p.c_rows[row], p.columns);
-  }
+  if (!Clamp::covers(p.epilogue.activation))
+    simd::activate_rows(p.epilogue.activation, p.c, p.c, {p.c_rows, static_cast<size_t>(p.rows)}, p.columns);
 }
 
 void pack_panel(const float* from, int64_t row_step, int64_t rows, int64_t columns, const float* scale,
