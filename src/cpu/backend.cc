@@ -3,6 +3,7 @@
 #include "cpu/choosers.h"
 #include "cpu/kernels/simd/api.h"
 #include "ops/bottleneck.h"
+#include "ops/candidates.h"
 #include "ops/conv.h"
 #include "ops/elementwise.h"
 #include "ops/fused.h"
@@ -30,7 +31,9 @@ class CpuBackend : public Backend {
             fusion_rules(),
             {{"move_stride_into_producer", &op::fused_conv, move_stride_into_producer},
              {"fold_padding_into_pool", &op::pool, fold_padding_into_pool}},
-            {{"fuse_bottleneck", &op::fused_conv, cpu::fuse_bottleneck}}};
+            {{"fuse_bottleneck", &op::fused_conv, cpu::fuse_bottleneck}},
+            candidate_rules(),
+            demand_rules()};
   }
 
   Kernel choose_kernel(const KernelSite& site) const override {
@@ -41,6 +44,7 @@ class CpuBackend : public Backend {
     if (op == &op::conv_transpose) return cpu::choose_conv_transpose(site, workshop_);
     if (op == &op::matmul) return cpu::choose_matmul(site, workshop_);
     if (op == &op::fused_bottleneck) return cpu::choose_bottleneck(site, workshop_);
+    if (op == &op::conv_on_demand) return cpu::choose_conv_on_demand(site, workshop_);
     if (op == &op::pool || op == &op::padded_pool) return cpu::choose_pool(site);
     if (op == &op::unary || op == &op::activation) return cpu::choose_unary(site);
     if (op == &op::binary) return cpu::choose_binary(site);

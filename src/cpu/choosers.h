@@ -23,6 +23,8 @@ Kernel choose_matmul(const KernelSite& site, Workshop& workshop);
 Replacement fuse_bottleneck(Node& node, Builder& builder);  // the rule that makes the node
 Kernel choose_bottleneck(const KernelSite& site, Workshop& workshop);
 
+Kernel choose_conv_on_demand(const KernelSite& site, Workshop& workshop);
+
 Kernel choose_pool(const KernelSite& site);
 Kernel choose_unary(const KernelSite& site);
 Kernel choose_binary(const KernelSite& site);

@@ -1,8 +1,14 @@
 // Computes before the run what does not depend on it.
 #include <cstdlib>
+#include <cstring>
 
 #include "ir/infer.h"
+#include "ops/gather.h"
+#include "ops/layout.h"
+#include "ops/positions.h"
 #include "ops/quantize.h"
+#include "ops/shape.h"
+#include "ops/slice.h"
 #include "rewrite/rules.h"
 
 namespace thaw::core {
@@ -48,13 +54,39 @@ Replacement fold_constants(Node& node, Builder& builder) {
   return constants;
 }
 
+// The length of the vector that `indices` [count, 1] are positions in, if they are a choice among a
+// Nonzero's.
+int64_t length_indexed_by(const Value* indices) {
+  const Node* choice = indices->produced_by(op::gather);
+  const Node* search = (choice ? choice->input(0) : indices)->produced_by(op::nonzero);
+  if (!search || search->input(0)->type.shape.rank() != 1) return kUnknown;
+  return indices->type.shape.rank() == 2 && indices->type.shape[1] == 1 ? search->input(0)->type.shape[0]
+                                                                        : kUnknown;
+}
+
+// keras-retinanet looks each box's label up in a table, as long as the anchors, that holds one class
+// throughout. For 80 classes these would be a fifth of a plan.
+Replacement fold_uniform_table(Node& node, Builder& builder) {
+  const Tensor* table = node.input(0)->constant();
+  if (!table || table->rank() != 1 || table->size() <= kMostTrackedElements || !is_plain(table->dtype()) ||
+      length_indexed_by(node.input(1)) != table->size()) {
+    return {};
+  }
+  const size_t step = element_size(table->dtype());
+  if (std::memcmp(table->bytes(), table->bytes() + step, table->byte_size() - step) != 0) return {};
+  return broadcast_to(builder.constant(table->row(0).clone()),
+                      slice_axis(shape_of(Val(builder, node.input(1))), 0, 0, 1));
+}
+
 }  // namespace
 
 Rules folding_rules() {
   // A switch for tests: a graph without inputs would fold away, and never reach the executor's kernels.
   const char* no_fold = std::getenv("THAW_NO_FOLD");
   if (no_fold && std::string_view(no_fold) == "1") return {};
-  return {{"fold_known_results", nullptr, fold_known_results}, {"fold_constants", nullptr, fold_constants}};
+  return {{"fold_known_results", nullptr, fold_known_results},
+          {"fold_constants", nullptr, fold_constants},
+          {"fold_uniform_table", &op::gather_nd, fold_uniform_table}};
 }
 
 }  // namespace thaw::core

@@ -19,4 +19,8 @@ Rules activation_rules();
 // For backends whose convolutions and products take the ops of ops/fused.h.
 Rules fusion_rules();
 
+// Two phases after fusion, with which a detector works only on the anchors whose scores can pass.
+Rules candidate_rules();
+Rules demand_rules();
+
 }  // namespace thaw::core

@@ -28,9 +28,21 @@ struct Variant {
   std::vector<std::unique_ptr<Executor>> idle;
 };
 
+// A look at each node costs far less than a sweep, which infers its types and merges it with its equals.
+bool might_apply(const Rules& rules, const Graph& graph) {
+  bool has_root = false;
+  graph.walk([&](const Node& node) {
+    has_root = has_root || std::ranges::any_of(
+                               rules, [&](const Rule& rule) { return !rule.root || node.is(*rule.root); });
+  });
+  return has_root;
+}
+
 void optimise(Graph& graph, const Backend& backend) {
   rewrite(graph, portable_rules());
-  for (const Rules& phase : backend.phases()) rewrite(graph, phase);
+  for (const Rules& phase : backend.phases()) {
+    if (might_apply(phase, graph)) rewrite(graph, phase);
+  }
 }
 
 // Little follows from the number of strings, as what is parsed from them has shapes of its own.
