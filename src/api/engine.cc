@@ -116,8 +116,9 @@ Engine::~Engine() = default;
 
 void Engine::load(const EngineOptions& options, const std::function<bool()>& should_stop) {
   const ThreadPool::Scope scope(&threads_);
-  Plan plan = options.contents ? open_contents(path_, *options.contents, options.import)
-                               : open_model(path_, options.import);
+  ImportOptions import = options.import;
+  import.defers_tables = !options.is_reference;
+  Plan plan = options.contents ? open_contents(path_, *options.contents, import) : open_model(path_, import);
   with_context([&] { return printable(path_); },
                [&] {
                  require_supported(plan.report);
@@ -277,6 +278,7 @@ std::vector<Tensor> Engine::run(const Signature& signature, std::vector<Tensor> 
     signature.check_feeds(feeds);
     const std::vector<Tensor> writable = check_destinations(signature, control.destinations, feeds);
     if (control.should_stop && control.should_stop()) throw Error(Fault::interrupted, "interrupted");
+    portable_->require_unchanged();
     const Executable& ready = executable(signature);
     RunOptions options{&threads_, nullptr, control.observer, control.should_stop};
     if (!decoded_ || &signature != &decoded_->signature) options.destinations = writable;
@@ -288,6 +290,8 @@ std::vector<Tensor> Engine::run(const Signature& signature, std::vector<Tensor> 
     options.state = &tables;
     return ready.run(std::move(feeds), options);
   });
+  // No answer may come from weights that changed during the run.
+  with_context(name, [&] { portable_->require_unchanged(); });
   if (detector(signature)) finish_detection(signature, results, control);
   with_context(name, [&] { deliver(signature, control.destinations, results); });
   return results;

@@ -5,6 +5,7 @@
 #include "base/denormals.h"
 #include "base/text.h"
 #include "codecs/text_file.h"
+#include "formats/plan/tables.h"
 #include "rewrite/rules.h"
 
 namespace thaw::core {
@@ -50,8 +51,12 @@ void PortableModel::save(const std::string& path, PlanSettings settings,
 void PortableModel::write(AtomicFile& file, PlanSettings settings, std::optional<PlanRecord> record) const {
   require_unchanged();
   Plan plan{{{}, initializer()}, plan_.report, std::move(settings), std::move(record)};
-  if (plan.module.initializer) simplify(*plan.module.initializer);
+  if (plan.module.initializer) {
+    plan::restore_gathers(*plan.module.initializer);
+    simplify(*plan.module.initializer);
+  }
   for (size_t i = 0; i < plan_.module.entries.size(); ++i) plan.module.entries.push_back(entry(i, true));
+  for (const Entry& each : plan.module.entries) plan::restore_gathers(*each.graph);
   write_plan(plan, file);
   require_unchanged();
 }

@@ -1,5 +1,7 @@
 #include "cli/program.h"
 
+#include <unistd.h>
+
 #include <csignal>
 
 #include "api/engine.h"
@@ -15,10 +17,20 @@ constexpr int kBadInput = 2;
 constexpr int kUnsupported = 3;
 constexpr int kFault = 4;
 
+// What the system sends on a read of a mapped page that its file no longer has.
+void on_lost_page(int /*signal*/) {
+  constexpr std::string_view kMessage =
+      "thaw: a file was cut short, or its disk failed, while it was in use; replace a model by renaming "
+      "another over it\n";
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kMessage.data(), kMessage.size());
+  _exit(kBadInput);
+}
+
 }  // namespace
 
 int run_command(int count, char** words) {
   std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on file sizes is an error, which cleans up
+  std::signal(SIGBUS, on_lost_page);
   try {
     return execute(parse_arguments(count, words, version())) ? 0 : kDifference;
   } catch (const Error& error) {

@@ -3,11 +3,10 @@
 #include <xxhash.h>
 
 #include <algorithm>
-#include <atomic>
 #include <bit>
 #include <cstring>
 
-#include "base/parallel.h"
+#include "base/error.h"
 #include "base/shape.h"
 #include "base/text.h"
 
@@ -18,7 +17,7 @@ static_assert(std::endian::native == std::endian::little, "a plan's numbers are 
 
 // The line ends and the high bit show a transfer as text.
 constexpr std::string_view kMagic = "\x89THAW\r\n\x1a";
-constexpr size_t kBlockBytes = size_t{1} << 20;
+constexpr std::string_view kDamaged = "the plan is damaged";
 
 // The same in every format version, so that any release can tell a newer plan from a damaged one.
 struct Preamble {
@@ -62,8 +61,10 @@ uint64_t checksum(std::string_view bytes) { return XXH3_64bits(bytes.data(), byt
 bool has_magic(std::string_view bytes) { return bytes.starts_with(kMagic.substr(0, 5)); }
 
 void fail_damaged(std::string_view how) {
-  fail("the plan is damaged: {}; copy it again, or convert the model again", how);
+  fail("{}: {}; copy it again, or convert the model again", kDamaged, how);
 }
+
+bool says_damaged(std::string_view message) { return message.starts_with(kDamaged); }
 
 void refuse_newer(std::string_view writer, std::string_view what) {
   refuse("the plan was written by Thaw {}; upgrade, as this is Thaw {}, which does not know {}",
@@ -92,38 +93,6 @@ Sections find_sections(std::string_view bytes) {
     fail_damaged(data.size() < header.data_size ? "it is cut short" : "it goes on past its end");
   }
   return {writer, bytes.substr(sizeof(Header), header.description_size), data};
-}
-
-void test_data(const MappedFile& file, std::string_view data, std::span<const uint64_t> block_checksums) {
-  const int64_t count = ceil_div(std::ssize(data), kBlockBytes);
-  if (count != std::ssize(block_checksums)) fail_damaged("its weights lack their checksums");
-  std::atomic<bool> is_whole = true;
-  parallel_ranges(count, kBlockBytes, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      const std::string_view block = data.substr(i * kBlockBytes, kBlockBytes);
-      if (checksum(block) != block_checksums[i]) is_whole = false;
-      file.release(block);
-    }
-  });
-  file.release(data);  // the pages that blocks share
-  if (!is_whole) fail_damaged("the checksum of its weights is wrong");
-}
-
-std::vector<uint64_t> block_checksums(std::span<const std::string_view> pieces) {
-  std::vector<uint64_t> checksums;
-  std::string block;
-  for (std::string_view piece : pieces) {
-    while (!piece.empty()) {
-      const std::string_view part = piece.substr(0, kBlockBytes - block.size());
-      block += part;
-      piece.remove_prefix(part.size());
-      if (block.size() < kBlockBytes) break;
-      checksums.push_back(checksum(block));
-      block.clear();
-    }
-  }
-  if (!block.empty()) checksums.push_back(checksum(block));
-  return checksums;
 }
 
 std::string front_matter(std::string_view description, uint64_t data_size) {

@@ -1,12 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string>
 #include <string_view>
-#include <vector>
-
-#include "base/file.h"
 
 // The bytes of a plan file: a header, the description, and the data that the description points into.
 
@@ -20,6 +16,7 @@ uint64_t checksum(std::string_view bytes);
 bool has_magic(std::string_view bytes);
 
 [[noreturn]] void fail_damaged(std::string_view how);
+bool says_damaged(std::string_view message);
 // `what` is the part of the plan that only a later release has.
 [[noreturn]] void refuse_newer(std::string_view writer, std::string_view what);
 
@@ -31,11 +28,7 @@ struct Sections {
 
 // Tests all but the data, whose checksums are in the description.
 Sections find_sections(std::string_view bytes);
-// Keeps none of the pages that it reads.
-void test_data(const MappedFile& file, std::string_view data, std::span<const uint64_t> block_checksums);
 
-// Of the data that these pieces make up.
-std::vector<uint64_t> block_checksums(std::span<const std::string_view> pieces);
 // All that comes before the data.
 std::string front_matter(std::string_view description, uint64_t data_size);
 

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "formats/plan/container.h"
 #include "formats/plan/op_table.h"
+#include "formats/plan/tables.h"
 #include "ir/builder.h"
 #include "ir/infer.h"
 #include "ops/control.h"
@@ -99,7 +100,7 @@ class GraphReader {
     }
     for (const stored::Node& node : graph.nodes()) read(node);
     Vals results;
-    for (const uint32_t number : graph.results()) results.emplace_back(builder_, find(number));
+    for (const uint32_t number : graph.results()) results.emplace_back(builder_, tested(find(number)));
     scope_.resize(outer_count);
     return results;
   }
@@ -109,12 +110,21 @@ class GraphReader {
     if (!op) refuse_newer(writer_, "the op " + quote(from.op()));
     std::vector<Value*> operands;
     for (const uint32_t number : from.operands()) operands.push_back(find(number));
+    Attrs attrs = data_.read_attrs(from);
+    const Tensor* table =
+        operands.size() == 2 && gathers_rows(*op, attrs) ? operands[0]->constant() : nullptr;
+    if (table && data_.is_deferred(*table)) {
+      op = &table_gather;
+      attrs = table_gather_attrs(*table, data_.data());
+      operands.erase(operands.begin());
+    }
+    for (Value* operand : operands) tested(operand);
     Regions regions;
     for (const stored::Graph& region : from.regions()) {
       regions.push_back(builder_.region({}, [&](const Vals&) { return read(region); }));
     }
-    Node& node = builder_.graph().insert(nullptr, *op, std::move(operands), data_.read_attrs(from),
-                                         std::move(regions));
+    Node& node =
+        builder_.graph().insert(nullptr, *op, std::move(operands), std::move(attrs), std::move(regions));
     node.sources = to_strings(from.sources());
     with_context([&] { return node.describe(); },
                  [&] {
@@ -128,6 +138,11 @@ class GraphReader {
   void define(Value& value, const stored::Value& from) {
     value.marks = to_strings(from.marks());
     scope_.push_back(&value);
+  }
+
+  Value* tested(Value* value) {
+    if (const Tensor* constant = value->constant()) data_.test_if_deferred(*constant);
+    return value;
   }
 
   Value* find(uint32_t number) const {

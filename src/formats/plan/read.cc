@@ -71,7 +71,8 @@ Plan read_description(const stored::Plan& from, DataReader data, std::string_vie
   return plan;
 }
 
-Plan read_file(const std::shared_ptr<const MappedFile>& file) {
+Plan read_file(const std::shared_ptr<const MappedFile>& file, bool defers_tables,
+               std::function<void()> require_unchanged) {
   const Sections sections = find_sections(file->bytes());
   google::protobuf::Arena arena;
   auto& description = *google::protobuf::Arena::CreateMessage<stored::Plan>(&arena);
@@ -81,12 +82,16 @@ Plan read_file(const std::shared_ptr<const MappedFile>& file) {
     fail_damaged("its graph cannot be read");
   }
   file->release(sections.description);
-  test_data(*file, sections.data,
-            {description.block_checksums().data(), count_of(description.block_checksums())});
   try {
-    return read_description(description, DataReader(description, file, sections.data), sections.writer);
+    const auto& checksums = description.block_checksums();
+    const auto data = std::make_shared<const Data>(file, sections.data,
+                                                   std::vector<uint64_t>(checksums.begin(), checksums.end()));
+    Plan plan = read_description(description, DataReader(description, data, defers_tables), sections.writer);
+    require_unchanged();
+    if (!data->is_copied()) plan.require_unchanged = std::move(require_unchanged);
+    return plan;
   } catch (const Error& error) {
-    if (error.fault() == Fault::bad_input) fail_damaged(error.what());
+    if (error.fault() == Fault::bad_input && !says_damaged(error.what())) fail_damaged(error.what());
     throw;
   }
 }
@@ -100,11 +105,12 @@ bool is_plan(const std::string& path) {
 }
 
 Plan read_plan(const std::string& path, const ImportOptions& options) {
+  const std::function<void()> require_unchanged = plan::watch_file(path);
   const auto file = MappedFile::open(path);
   const FlushDenormals flush;  // inference computes small tensors
   return with_context([&] { return printable(path); },
                       [&] {
-                        Plan plan = plan::read_file(file);
+                        Plan plan = plan::read_file(file, options.defers_tables, require_unchanged);
                         plan.is_from_file = true;
                         plan.report.file_bytes = std::ssize(file->bytes());
                         plan::apply_choices(plan, options);

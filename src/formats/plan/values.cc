@@ -6,6 +6,8 @@
 #include "base/mapped_tensor.h"
 #include "base/text.h"
 #include "formats/plan/container.h"
+#include "formats/plan/tables.h"
+#include "ir/op.h"
 
 namespace thaw::core::plan {
 namespace {
@@ -93,7 +95,7 @@ void DataWriter::store(const Tensor& tensor, stored::Tensor& into) {
   plan::store(tensor.shape(), *into.mutable_shape());
   into.set_blob(tensor.dtype() == DType::string
                     ? add_blob(encoded_strings_.emplace_back(encode_strings(tensor.elements<std::string>())))
-                    : add_blob({reinterpret_cast<const char*>(tensor.bytes()), tensor.byte_size()}));
+                    : add_blob(bytes_of(tensor)));
 }
 
 void DataWriter::store(const Attrs& attrs, stored::Node& into) {
@@ -125,37 +127,52 @@ void DataWriter::store(const Attrs& attrs, stored::Node& into) {
   }
 }
 
-DataReader::DataReader(const stored::Plan& plan, std::shared_ptr<const MappedFile> file,
-                       std::string_view data)
-    : file_(std::move(file)) {
+DataReader::DataReader(const stored::Plan& plan, std::shared_ptr<const Data> data, bool defers_tables)
+    : data_(std::move(data)) {
+  const std::string_view bytes = data_->bytes();
   uint64_t end = 0;
+  uint64_t done = 0;  // all before it is tested or deferred
   for (const stored::Blob& blob : plan.blobs()) {
-    require(blob.offset() % kAlignment == 0 && blob.offset() >= end && blob.offset() <= data.size() &&
-                blob.size() <= data.size() - blob.offset(),
+    require(blob.offset() % kAlignment == 0 && blob.offset() >= end && blob.offset() <= bytes.size() &&
+                blob.size() <= bytes.size() - blob.offset(),
             "a tensor lies outside its place");
     end = blob.offset() + blob.size();
-    blobs_.push_back(data.substr(blob.offset(), blob.size()));
+    blobs_.push_back(bytes.substr(blob.offset(), blob.size()));
+    if (!defers_tables || blob.size() < kLeastTableBytes) continue;
+    data_->test_and_release(bytes.substr(done, blob.offset() - done));
+    deferred_.emplace(blobs_.back().data(), blobs_.back());
+    done = end;
   }
+  data_->test_and_release(bytes.substr(done));
 }
+
+void DataReader::test_if_deferred(const void* blob) {
+  if (const auto entry = deferred_.extract(blob)) data_->test_and_release(entry.mapped());
+}
+
+void DataReader::test_if_deferred(const Tensor& constant) { test_if_deferred(constant.bytes()); }
 
 Tensor DataReader::decode(std::string_view blob, DType dtype, int64_t count) const {
   if (dtype == DType::string) {
     Tensor strings = decode_strings(blob, count);
-    file_->release(blob);
+    data_->file()->release(blob);
     return strings;
   }
   require(blob.size() == count * element_size(dtype), "{} bytes are not {} elements of {}", blob.size(),
           count, dtype);
   require(dtype != DType::boolean || std::ranges::all_of(blob, [](char c) { return c == 0 || c == 1; }),
           "a bool is neither true nor false");
-  return view_mapped(dtype, {count}, blob.data(), file_);
+  const Tensor mapped = view_mapped(dtype, {count}, blob.data(), data_->file());
+  return data_->is_copied() ? mapped.clone() : mapped;
 }
 
-Tensor DataReader::read(const stored::Tensor& tensor) {
+Tensor DataReader::read(const stored::Tensor& tensor, bool may_be_table) {
   const DType dtype = read_dtype(tensor.dtype());
   const Shape shape = read_shape(tensor.shape());
   require(!is_object(dtype) && shape.is_static(), "a tensor cannot be {}{}", dtype, shape);
   require(tensor.blob() < blobs_.size(), "a tensor has no data");
+  if (!may_be_table || dtype == DType::string || dtype == DType::boolean)
+    test_if_deferred(blobs_[tensor.blob()].data());
   Tensor& flat = decoded_[{tensor.blob(), dtype}];
   if (!flat) flat = decode(blobs_[tensor.blob()], dtype, shape.size());
   return flat.reshaped(shape);
@@ -198,7 +215,9 @@ Attrs DataReader::read_attrs(const stored::Node& node) {
   for (const stored::Attribute& attribute : node.attributes()) {
     require(attrs.entries().empty() || attrs.entries().back().first < attribute.name(),
             "the attributes are out of order");
-    attrs.set(attribute.name(), read(attribute));
+    const bool is_constant =
+        node.op() == op::constant.name && attribute.name() == "value" && attribute.has_tensor();
+    attrs.set(attribute.name(), is_constant ? read(attribute.tensor(), true) : read(attribute));
   }
   return attrs;
 }

@@ -4,7 +4,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "base/file.h"
+#include "formats/plan/data.h"
 #include "ir/attrs.h"
 #include "plan.pb.h"
 
@@ -51,20 +51,29 @@ class DataWriter {
   uint64_t size_ = 0;
 };
 
+// Whatever it gives has passed its checksums, but for the Constant of a table that is deferred.
 class DataReader {
  public:
-  DataReader(const stored::Plan& plan, std::shared_ptr<const MappedFile> file, std::string_view data);
+  // Tests all of the data, or all but the blobs that are big enough to be tables.
+  DataReader(const stored::Plan& plan, std::shared_ptr<const Data> data, bool defers_tables);
 
-  // Numbers stay in the file.
-  Tensor read(const stored::Tensor& tensor);
+  // Numbers stay in the file, unless that is small.
+  Tensor read(const stored::Tensor& tensor) { return read(tensor, false); }
   Attrs read_attrs(const stored::Node& node);
 
+  bool is_deferred(const Tensor& constant) const { return deferred_.contains(constant.bytes()); }
+  void test_if_deferred(const Tensor& constant);
+  const std::shared_ptr<const Data>& data() const { return data_; }
+
  private:
+  Tensor read(const stored::Tensor& tensor, bool may_be_table);
   Tensor decode(std::string_view blob, DType dtype, int64_t count) const;
   Attr read(const stored::Attribute& attribute);
+  void test_if_deferred(const void* blob);
 
-  std::shared_ptr<const MappedFile> file_;
+  std::shared_ptr<const Data> data_;
   std::vector<std::string_view> blobs_;
+  std::map<const void*, std::string_view> deferred_;      // the blobs that are not tested yet
   std::map<std::pair<uint32_t, DType>, Tensor> decoded_;  // by blob, so that its users share the elements
 };
 

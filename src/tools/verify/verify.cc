@@ -109,6 +109,7 @@ std::string describe(const Explanation& explanation) {
 Verification verify(const std::string& path, const EngineOptions& engine_options,
                     const Strings& feed_arguments, const PictureOptions& picture_options,
                     const VerifyOptions& options, Notify notify) {
+  if (is_plan(path)) read_plan(path);  // tests also the rows of its tables that no sample reads
   ModelPair model(path, engine_options);
   const Feeds feeds(model.fast(), feed_arguments, picture_options, notify);
   require(!feeds.is_stream(), "verify cannot read frames from stdin; save one as a picture");
