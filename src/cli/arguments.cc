@@ -101,8 +101,13 @@ void define_commands(CLI::App& app, Arguments& arguments) {
   plan.add("--record", "FEED", arguments.record, "Store this sample and its answers, for `thaw verify`");
   convert.add_flag("--no-check", arguments.skips_check, "Do not check the plan on a sample")->group("Plan");
 
-  add_model_command(app, "inspect", "Show a model's inputs, outputs, repairs and unsupported operations",
-                    arguments);
+  CLI::App& inspect = add_model_command(
+      app, "inspect", "Show a model's inputs, outputs, repairs and unsupported operations", arguments);
+  add_feeds(inspect, arguments);
+  inspect.add_flag("--layers", arguments.lists_layers, "List each layer, and what it runs as");
+  Section{inspect, "Options"}.add("--html", "OUT.html", arguments.html,
+                                  "Write a page with the graph as saved and as run");
+  inspect.add_flag("--profile", arguments.profile, "Run the model, on any FEED, and time each layer");
 
   CLI::App& verify =
       add_model_command(app, "verify", "Check the answers, and name the first node that differs", arguments);

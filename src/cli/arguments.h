@@ -49,6 +49,8 @@ struct Arguments {
   bool skips_check = false;
   bool json = false;
   bool profile = false;
+  bool lists_layers = false;
+  std::string html;
   double seconds = 2;
 };
 

@@ -9,6 +9,7 @@
 #include "cli/output.h"
 #include "codecs/text_file.h"
 #include "tools/json.h"
+#include "tools/page/page.h"
 #include "tools/summary.h"
 
 namespace thaw::core {
@@ -141,8 +142,29 @@ bool convert_command(const Arguments& arguments) {
 }
 
 void inspect_command(const Arguments& arguments) {
-  const Inspection inspection = inspect(arguments.model, engine_options(arguments));
-  print(arguments.json ? to_json(inspection) : to_string(inspection));
+  const bool writes_page = !arguments.html.empty();
+  require(arguments.feeds.empty() || arguments.profile, "a FEED is for --profile; add that, or leave it out");
+  std::error_code absent;
+  require(!std::filesystem::equivalent(arguments.html, arguments.model, absent),
+          "--html names the model itself; choose another file");
+  if (writes_page) check_can_save(arguments.html);
+
+  const EngineOptions options = engine_options(arguments);
+  Inspection inspection =
+      inspect(arguments.model, options, writes_page || arguments.lists_layers || arguments.profile);
+  std::optional<Diagram>& diagram = inspection.diagram;
+  if (diagram && inspection.report.unsupported.empty()) {
+    const Diagram::Timing timing{arguments.feeds, picture_options(arguments), notify};
+    diagram->add_run(arguments.model, options, arguments.profile ? &timing : nullptr);
+  }
+  if (writes_page) save(arguments.html, to_html(inspection));
+  std::string text = arguments.json ? to_json(inspection) : to_string(inspection);
+  if (diagram && !arguments.json) {
+    if (arguments.lists_layers) text += "\n" + to_string(*diagram);
+    if (!diagram->profile.empty()) text += "\n" + to_string(diagram->profile);
+  }
+  print(text);
+  if (diagram && diagram->failure) throw Error(*diagram->failure);
   with_context([&] { return printable(arguments.model); }, [&] { require_supported(inspection.report); });
 }
 

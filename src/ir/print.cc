@@ -84,6 +84,8 @@ class Printer {
 
 }  // namespace
 
+std::string show_attribute(const Attrs::Entry& entry) { return show_attr(entry); }
+
 std::string to_string(const Graph& graph) {
   Printer printer;
   printer.print(graph, "graph", "");

@@ -12,5 +12,7 @@ namespace thaw::core {
 //     yield %1
 //   }
 std::string to_string(const Graph& graph);
+// An attribute as that form has it: function = "relu".
+std::string show_attribute(const Attrs::Entry& entry);
 
 }  // namespace thaw::core

@@ -10,3 +10,12 @@ file(READ verify/run_tensorflow.py script)
 file(CONFIGURE OUTPUT run_tensorflow.py.inc CONTENT "R\"python(@script@)python\"" @ONLY)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS verify/run_tensorflow.py)
 set_source_files_properties(verify/tensorflow_side.cc PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+
+# And the parts of the page that `inspect` writes.
+target_sources(thaw_tools PRIVATE page/data.cc page/page.cc)
+foreach(part page.html page.css scopes.js layout.js view.js page.js)
+  file(READ page/${part} text)
+  file(CONFIGURE OUTPUT ${part}.inc CONTENT "R\"part(@text@)part\"" @ONLY)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/${part})
+endforeach()
+set_source_files_properties(page/page.cc PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})

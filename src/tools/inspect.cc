@@ -109,12 +109,13 @@ int64_t Inspection::operation_count() const {
   return total;
 }
 
-Inspection inspect(const std::string& path, const EngineOptions& options) {
+Inspection inspect(const std::string& path, const EngineOptions& options, bool with_diagram) {
   check_options(options);
   ThreadPool threads(options.threads);
   const ThreadPool::Scope scope(&threads);
   ImportOptions import = options.import;
   import.takes_any_signature = true;
+  import.outlines = with_diagram;
   Plan imported = open_model(path, import);
   if (imported.is_from_file) imported.report.format = "plan of a " + imported.report.format;
   Entry& entry = imported.module.entries.at(0);
@@ -126,6 +127,7 @@ Inspection inspect(const std::string& path, const EngineOptions& options) {
   }
   Inspection inspection{path, std::move(imported.report), Signature::of(entry, *entry.graph),
                         is_stateful(imported.module)};
+  if (with_diagram) inspection.diagram.emplace(entry, inspection.report);
   if (detector) describe_detector(*detector, inspection);
   inspection.recipe = describe_recipe(inspection.signature, with_settings({}, imported.settings),
                                       detector ? &*detector : nullptr);

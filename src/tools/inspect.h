@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "api/engine.h"
+#include "tools/diagram.h"
 
 namespace thaw::core {
 
@@ -15,12 +15,13 @@ struct Inspection {
   // Each is empty unless the model's structure tells.
   std::string detector;
   std::string recipe;
+  std::optional<Diagram> diagram;
 
   int64_t operation_count() const;
 };
 
 // Also of a model that cannot run.
-Inspection inspect(const std::string& path, const EngineOptions& options);
+Inspection inspect(const std::string& path, const EngineOptions& options, bool with_diagram = false);
 
 std::string to_string(const Inspection& inspection);
 

@@ -144,7 +144,8 @@ Json layer(const LayerProfile& profile, double all_seconds) {
           {"calls", profile.calls},
           {"ms", 1e3 * profile.seconds},
           {"share", profile.seconds / all_seconds},
-          {"gflops", profile.flops > 0 ? Json(profile.flops / profile.seconds / 1e9) : Json()}};
+          {"gflops", profile.flops > 0 ? Json(profile.flops / profile.seconds / 1e9) : Json()},
+          {"share_of_peak", profile.flops > 0 ? Json(profile.share_of_peak()) : Json()}};
 }
 
 Json with_agreement(Json object, const Agreement& agreement) {
@@ -227,20 +228,35 @@ std::string to_json(const Inspection& inspection) {
   const auto unsupported = [](const Unsupported& entry) {
     return Json{{"op", entry.op}, {"reason", entry.reason}, {"nodes", entry.nodes}};
   };
-  return dump({{"model", inspection.path},
-               {"format", report.format},
-               {"bytes", report.file_bytes},
-               {"signatures", report.signatures},
-               {"signature", signature.name.empty() ? Json() : Json(signature.name)},
-               {"inputs", list_of(signature.inputs, input)},
-               {"outputs", list_of(signature.outputs, typed_if_known)},
-               {"stateful", inspection.is_stateful},
-               {"detector", inspection.detector.empty() ? Json() : Json(inspection.detector)},
-               {"recipe", inspection.recipe.empty() ? Json() : Json(inspection.recipe)},
-               {"operations", inspection.operation_count()},
-               {"op_counts", report.op_counts},
-               {"repairs", report.repairs},
-               {"unsupported", list_of(report.unsupported, unsupported)}});
+  Json document({{"model", inspection.path},
+                 {"format", report.format},
+                 {"bytes", report.file_bytes},
+                 {"signatures", report.signatures},
+                 {"signature", signature.name.empty() ? Json() : Json(signature.name)},
+                 {"inputs", list_of(signature.inputs, input)},
+                 {"outputs", list_of(signature.outputs, typed_if_known)},
+                 {"stateful", inspection.is_stateful},
+                 {"detector", inspection.detector.empty() ? Json() : Json(inspection.detector)},
+                 {"recipe", inspection.recipe.empty() ? Json() : Json(inspection.recipe)},
+                 {"operations", inspection.operation_count()},
+                 {"op_counts", report.op_counts},
+                 {"repairs", report.repairs},
+                 {"unsupported", list_of(report.unsupported, unsupported)}});
+  if (const std::optional<Diagram>& diagram = inspection.diagram) {
+    document["layers"] = list_of(diagram->layers(), [&](const Diagram::Saved* each) {
+      return Json{{"name", each->name},
+                  {"op", each->op},
+                  {"outputs", each->outputs},
+                  {"weights", each->weights},
+                  {"runs_as", diagram->runs_as(*each)}};
+    });
+    const double all_seconds = total_seconds(diagram->profile);
+    if (!diagram->profile.empty()) {
+      document["profile"] =
+          list_of(diagram->profile, [&](const LayerProfile& each) { return layer(each, all_seconds); });
+    }
+  }
+  return dump(document);
 }
 
 std::string to_json(const Benchmark& benchmark) {
@@ -263,6 +279,7 @@ std::string to_json(const Benchmark& benchmark) {
     const double all_seconds = total_seconds(*benchmark.profile);
     document["layers"] =
         list_of(*benchmark.profile, [&](const LayerProfile& each) { return layer(each, all_seconds); });
+    if (!benchmark.profile->empty()) document["peak_gflops"] = benchmark.profile->front().peak / 1e9;
   }
   return dump(document);
 }

@@ -1,6 +1,8 @@
 #include "tools/profile.h"
 
+#include "base/parallel.h"
 #include "base/text.h"
+#include "cpu/kernels/peak.h"
 #include "ops/bottleneck.h"
 #include "ops/fused.h"
 #include "tools/table.h"
@@ -51,6 +53,7 @@ Strings figures(const LayerProfile& layer, double all_seconds) {
   return {fmt::format("{:.3f}", 1e3 * layer.seconds),
           fmt::format("{:.1f}%", 100 * layer.seconds / all_seconds),
           layer.flops > 0 ? fmt::format("{:.1f}", layer.flops / layer.seconds / 1e9) : "",
+          layer.flops > 0 ? fmt::format("{:.0f}%", 100 * layer.share_of_peak()) : "",
           fmt::format("{:g}", layer.calls),
           layer.op,
           layer.kernel};
@@ -63,7 +66,8 @@ std::vector<LayerProfile> sums_by_kernel(const std::vector<LayerProfile>& layers
     auto sum = std::ranges::find_if(sums, [&](const LayerProfile& other) {
       return other.op == layer.op && other.kernel == layer.kernel;
     });
-    if (sum == sums.end()) sum = sums.insert(sum, {.op = layer.op, .kernel = layer.kernel});
+    if (sum == sums.end())
+      sum = sums.insert(sum, {.op = layer.op, .kernel = layer.kernel, .peak = layer.peak});
     sum->calls += layer.calls;
     sum->seconds += layer.seconds;
     sum->flops += layer.flops;
@@ -80,6 +84,8 @@ void Profiler::on_node(const Node& node, std::string_view kernel, std::span<Tens
   if (is_new) {
     totals_.push_back({node.sources, std::string(node.op().name), std::string(kernel), shapes_of(inputs),
                        shapes_of(outputs)});
+    totals_.back().node = &node;
+    threads_ = std::max(threads_, parallel_threads());
   }
   LayerProfile& total = totals_[position->second];
   total.calls += 1;
@@ -89,7 +95,9 @@ void Profiler::on_node(const Node& node, std::string_view kernel, std::span<Tens
 
 std::vector<LayerProfile> Profiler::layers(int64_t runs) const {
   std::vector<LayerProfile> means = totals_;
+  const double peak = cpu::measure_peak_flops(threads_);
   for (LayerProfile& layer : means) {
+    layer.peak = peak;
     for (double* figure : {&layer.calls, &layer.seconds, &layer.flops}) *figure /= static_cast<double>(runs);
   }
   return means;
@@ -103,8 +111,8 @@ double total_seconds(const std::vector<LayerProfile>& layers) {
 
 std::string to_string(const std::vector<LayerProfile>& layers) {
   const double all_seconds = total_seconds(layers);
-  Table by_layer(">>>><<<<<");
-  by_layer.add({"ms", "share", "GFLOP/s", "calls", "op", "kernel", "inputs", "outputs", "source"});
+  Table by_layer(">>>>><<<<<");
+  by_layer.add({"ms", "share", "GFLOP/s", "of peak", "calls", "op", "kernel", "inputs", "outputs", "source"});
   for (const LayerProfile& layer : layers) {
     std::string source = layer.sources.empty() ? "" : printable(layer.sources[0]);
     if (layer.sources.size() > 1) source += fmt::format(" +{}", layer.sources.size() - 1);
@@ -112,10 +120,11 @@ std::string to_string(const std::vector<LayerProfile>& layers) {
     row.insert(row.end(), {show_shapes(layer.input_shapes), show_shapes(layer.output_shapes), source});
     by_layer.add(std::move(row));
   }
-  Table by_kernel(">>>><<");
-  by_kernel.add({"ms", "share", "GFLOP/s", "calls", "op", "kernel"});
+  Table by_kernel(">>>>><<");
+  by_kernel.add({"ms", "share", "GFLOP/s", "of peak", "calls", "op", "kernel"});
   for (const LayerProfile& sum : sums_by_kernel(layers)) by_kernel.add(figures(sum, all_seconds));
-  return fmt::format("by layer\n{}\nby kernel\n{}", by_layer.text("  "), by_kernel.text("  "));
+  return fmt::format("by layer\n{}\nby kernel\n{}\nmeasured peak: {:.1f} GFLOP/s in float32\n",
+                     by_layer.text("  "), by_kernel.text("  "), layers.empty() ? 0 : layers[0].peak / 1e9);
 }
 
 }  // namespace thaw::core

@@ -6,6 +6,7 @@
 #include "formats/common/options.h"
 #include "formats/common/stand_in.h"
 #include "formats/keras/network.h"
+#include "formats/keras/outline.h"
 #include "ops/elementwise.h"
 
 namespace thaw::core::keras {
@@ -73,6 +74,7 @@ class EntryImporter {
     builder_.set_results(outputs);
     settle_problems(whole_, report_.unsupported);
     keep_needed_inputs(entry);
+    if (options_.outlines) report_.outline = outline(network_, origin_);
     return entry;
   }
 

@@ -5,6 +5,7 @@
 #include "formats/tensorflow/found.h"
 #include "formats/tensorflow/input_types.h"
 #include "formats/tensorflow/op_kinds.h"
+#include "formats/tensorflow/outline.h"
 #include "formats/tensorflow/translator.h"
 #include "formats/tensorflow/variables.h"
 #include "ir/infer.h"
@@ -323,6 +324,7 @@ class EntryImporter {
     settle_problems(*entry.graph, report.unsupported);
     count_ops(schedule.graph, report.op_counts);
     library_.count_ops(report.op_counts);
+    if (options_.outlines) report.outline = outline(schedule.graph, library_, repairs_);
     entry.defaults = defaults(*entry.graph);
     return entry;
   }
