@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "formats/keras/files.h"
+#include "formats/onnx/reader/reader.h"
 #include "formats/recognise.h"
 #include "formats/tensorflow/graph_def.h"
 #include "formats/tensorflow/saved_model.h"
@@ -28,6 +29,8 @@ Imported import_file(const std::string& file, std::string_view bytes, const Impo
       return keras::import_archive(bytes, options);
     case Format::keras_json:
       return keras::import_json(file, bytes, options);
+    case Format::onnx:
+      return onnx::import_model(file, options);
     default:
       return import_graph_def(file, options);
   }

@@ -14,7 +14,7 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::string_view kReadable =
-    "Thaw reads TensorFlow's GraphDef, SavedModel and MetaGraph, and Keras models";
+    "Thaw reads TensorFlow's GraphDef, SavedModel and MetaGraph, Keras models and ONNX";
 constexpr std::string_view kTableMagic = "\x57\xfb\x80\x8b\x24\x75\x47\xdb";  // ends a checkpoint's index
 constexpr size_t kSearched = size_t{1} << 16;
 
@@ -170,8 +170,8 @@ std::optional<Format> recognise_binary(std::string_view bytes) {
   if (fields.number == 2 && (fields.content.starts_with('\x0a') || fields.content.starts_with('\x12') ||
                              is_meta_graph(fields.content)))
     return Format::saved_model;
-  for (int i = 0; has_version && i < 8; ++i) {
-    if (fields.number == 7 && fields.is_bytes) refuse_converted("an ONNX model");
+  for (int i = 0; has_version && i < 64; ++i) {
+    if (fields.number == 7 && fields.is_bytes) return Format::onnx;
     if (!fields.next()) break;
   }
   return std::nullopt;

@@ -12,10 +12,12 @@ LstmStep lstm_step(const LstmGates& sums, Val cell, const LstmOptions& options) 
   };
   LstmGates gates{gate(sums.input, options.input_peephole), gate(sums.forget, options.forget_peephole),
                   options.activations.value(sums.candidate)};
+  if (options.couples_gates) gates.forget = 1 - gates.input;
   cell = gates.input * gates.candidate + gates.forget * cell;
   if (options.clip > 0) cell = clamp(cell, -options.clip, options.clip);
   gates.output = gate(sums.output, options.output_peephole);
-  const Val activated = options.activations.value(cell);
+  const Val activated =
+      (options.activations.cell ? options.activations.cell : options.activations.value)(cell);
   return {gates, cell, activated, gates.output * activated};
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "ops/elementwise.h"
 
 // The arithmetic of recurrent layers. Formats differ in how they lay out weights, so the caller does the
@@ -8,8 +10,9 @@
 namespace thaw::core {
 
 struct CellActivations {
-  Val (*gate)(Val) = sigmoid;
-  Val (*value)(Val) = tanh;
+  std::function<Val(Val)> gate = sigmoid;
+  std::function<Val(Val)> value = tanh;
+  std::function<Val(Val)> cell = {};  // of an LSTM's cell, if that is not `value`
 };
 
 struct LstmGates {
@@ -20,6 +23,7 @@ struct LstmOptions {
   CellActivations activations;
   Val input_peephole, forget_peephole, output_peephole;  // each may be unset
   double clip = 0;                                       // if positive, the largest magnitude of the cell
+  bool couples_gates = false;                            // the forget gate is what the input gate leaves
 };
 
 struct LstmStep {

@@ -13,10 +13,19 @@ constexpr int64_t tag_of(int axis) { return kUnknownElement + 1 + axis; }
 // Runs the ops that rearrange integers on a shape of `x` whose unknown dimensions are tags.
 class Tracer {
  public:
-  explicit Tracer(const Value* x) : x_(x) {}
+  explicit Tracer(const Value* x, bool allows_unknown = false) : x_(x), allows_unknown_(allows_unknown) {}
 
-  // No tensor if any element is neither a known number nor a dimension of x.
+  // An element that is neither a known number nor a dimension of x is kUnknownElement if that is allowed, and
+  // else there is no tensor.
   Tensor elements_of(const Value* value) {
+    const Type& type = value->type;
+    Tensor traced = trace(value);
+    if (traced || !allows_unknown_ || !is_index(type.dtype) || !type.partial_ints()) return traced;
+    return Tensor::of_ints(*type.partial_ints(), type.dtype).reshaped(type.shape);
+  }
+
+ private:
+  Tensor trace(const Value* value) {
     if (const Tensor* known = value->type.known_value()) return *known;
     const Node* node = value->producer();
     if (!node || --nodes_left_ < 0 || !is_index(value->type.dtype) || !value->type.partial_ints()) return {};
@@ -32,7 +41,6 @@ class Tracer {
     return evaluate(node->op(), node->attrs(), std::move(inputs))[output - node->outputs().begin()];
   }
 
- private:
   Tensor tagged_shape(DType dtype) const {
     Ints dims(x_->type.shape.begin(), x_->type.shape.end());
     for (int axis = 0; axis < std::ssize(dims); ++axis) {
@@ -42,6 +50,7 @@ class Tracer {
   }
 
   const Value* x_;
+  bool allows_unknown_;
   int nodes_left_ = 32;  // shape arithmetic is short, and this bounds the recursion
 };
 
@@ -61,6 +70,12 @@ int64_t leftover(const Shape& x, Ints entries) {
 }
 
 }  // namespace
+
+bool spells_dimension(Val vector, int64_t entry, Val x, int axis) {
+  const Tensor traced = x.shape().has_rank() ? Tracer(x.value(), true).elements_of(vector.value()) : Tensor{};
+  if (!traced || entry >= traced.size()) return false;
+  return traced.to_ints()[entry] == (x.shape()[axis] == kUnknown ? tag_of(axis) : x.shape()[axis]);
+}
 
 Val with_wildcard_resolved(Val shape, Val x) {
   const Type& type = shape.type();

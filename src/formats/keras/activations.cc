@@ -1,7 +1,6 @@
 // Activations by name, and the layers that are one.
 #include "formats/keras/activations.h"
 
-#include <numbers>
 #include <numeric>
 
 #include "base/text.h"
@@ -143,18 +142,6 @@ Val softmax_along(Val x, int64_t axis, bool is_log) {
   std::iota(swapped.begin(), swapped.end(), 0);
   std::swap(swapped[x.shape().normalize_axis(axis)], swapped.back());
   return transpose(along_last(transpose(x, swapped)), swapped);
-}
-
-Val gelu(Val x, bool is_approximate) {
-  constexpr double kSlope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return 0.5 * x *
-         (1 +
-          (is_approximate ? tanh(kSlope * (x + 0.044715 * (x * square(x)))) : erf(x / std::numbers::sqrt2)));
-}
-
-Val elu(Val x, double alpha) {
-  const Val y = unary(Unary::elu, x);
-  return alpha == 1 ? y : select(greater(x, 0), y, alpha * y);
 }
 
 Activation find_activation(std::string_view name, const Origin& origin) {

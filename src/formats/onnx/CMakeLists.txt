@@ -7,3 +7,4 @@ target_compile_options(thaw_onnx_proto PRIVATE -O1)
 target_link_libraries(thaw_onnx_proto PUBLIC protobuf::libprotobuf)
 
 thaw_library(onnx PUBLIC thaw_base)
+add_subdirectory(reader)

@@ -1,0 +1,1 @@
+thaw_library(onnx_reader PUBLIC thaw_formats_common PRIVATE thaw_onnx thaw_onnx_proto thaw_lower thaw_tensorflow)
