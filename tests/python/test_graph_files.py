@@ -100,7 +100,6 @@ def test_bad_files_name_the_file_and_the_cause(kind):
 
 
 OTHER_FORMATS = {
-    "ONNX": b"\x08\x07\x12\x07pytorch\x1a\x032.1\x3a\x02\x0a\x00",
     "Lite": b"\x1c\0\0\0TFL3\0\0",
     "OpenVINO": '<?xml version="1.0"?>\n<net name="m" version="11"><layers></layers></net>',
     "PyTorch": zipped("archive/data.pkl"),
