@@ -87,6 +87,6 @@ def claimed_ops(folder):
     ops = sorted({schema.name for schema in onnx.defs.get_all_schemas() if schema.domain == ""})
     nodes = [node(op, "x", op) for op in ops]
     path = save(make_model(nodes, {"x": floats(1)}, outputs=" ".join(ops)), Path(folder, "all.onnx"))
-    report = command_json("inspect", path)
+    report = command_json("inspect", path, status=3)
     unknown = {problem["op"] for problem in report["unsupported"] if not problem["reason"]}
     return [op for op in ops if op not in unknown], sorted(unknown)

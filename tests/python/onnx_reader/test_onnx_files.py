@@ -7,13 +7,27 @@ import onnx
 import pytest
 import thaw
 from onnx import TensorProto, helper, numpy_helper
-from onnx_models import assert_same, check, command_json, floats, make_model, node, runtime_answers, save, untyped
+from onnx_models import (
+    assert_same,
+    check,
+    command_json,
+    floats,
+    make_model,
+    node,
+    runtime_answers,
+    save,
+    untyped,
+)
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 X, K, W = floats(2, 3), floats(1), floats(3, 3)
 FEEDS = {"x:0": X, "k": K}
-NODES = [node("MatMul", "x:0 w", "product"), node("Relu", "product", "active"), node("Mul", "active k", "y:0")]
+NODES = [
+    node("MatMul", "x:0 w", "product"),
+    node("Relu", "product", "active"),
+    node("Mul", "active k", "y:0"),
+]
 Y = np.maximum(X @ W, 0) * K
 
 
@@ -77,11 +91,17 @@ def test_everything_unsupported_is_listed_and_can_be_cut_off():
     ]
     with pytest.raises(thaw.UnsupportedError) as refusal:
         answer(small_model(nodes))
-    for words in ("local.Odd at 'first'", "StringNormalizer at 'second'", "Cast at 'third': the type float8e5m2"):
+    for words in (
+        "local.Odd at 'first'",
+        "StringNormalizer at 'second'",
+        "Cast at 'third': the type float8e5m2",
+    ):
         assert words in str(refusal.value)
     assert "Unused" not in str(refusal.value)
     model = small_model(nodes)
-    model.graph.value_info.extend(helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in "bc")
+    model.graph.value_info.extend(
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in "bc"
+    )
     assert_same(answer(model, {"b": X, "c": K}, inputs=["b", "c"]), [X + K])
 
 

@@ -23,7 +23,10 @@ def random_window(seed, with_dilations=True):
     size = random.integers(1, 4, 2)
     window = {"kernel_shape": size.tolist(), "strides": random.integers(1, 4, 2).tolist()}
     if seed % 2:
-        return window | {"auto_pad": str(random.choice(["SAME_UPPER", "SAME_LOWER", "VALID"])), "strides": np.minimum(window["strides"], size).tolist()}
+        return window | {
+            "auto_pad": str(random.choice(["SAME_UPPER", "SAME_LOWER", "VALID"])),
+            "strides": np.minimum(window["strides"], size).tolist(),
+        }
     window["pads"] = random.integers(0, np.tile(size, 2)).tolist()
     return window | ({"dilations": random.integers(1, 3, 2).tolist()} if with_dilations else {})
 
@@ -45,12 +48,16 @@ def test_windows(seed):
 
 @pytest.mark.parametrize("order", [0, 1])
 def test_positions_of_maxima(order):
-    pool = node("MaxPool", "x", "y i", kernel_shape=[2, 3], strides=[2, 1], pads=[1, 0, 0, 1], storage_order=order)
+    pool = node(
+        "MaxPool", "x", "y i", kernel_shape=[2, 3], strides=[2, 1], pads=[1, 0, 0, 1], storage_order=order
+    )
     check([pool], IMAGE, outputs="y i")
 
 
 @pytest.mark.parametrize("coordinates", ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"])
-@pytest.mark.parametrize("mode", ["linear", "cubic", "floor", "ceil", "round_prefer_floor", "round_prefer_ceil"])
+@pytest.mark.parametrize(
+    "mode", ["linear", "cubic", "floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]
+)
 def test_resize(mode, coordinates):
     how = {"mode": mode} if mode in ("linear", "cubic") else {"nearest_mode": mode}
     how["coordinate_transformation_mode"] = coordinates
@@ -63,7 +70,13 @@ ONE_NODE = [
     (7, node("Upsample", "x", scales=[1.0, 1.0, 2.0, 3.0], mode="linear"), {}),
     (9, node("Upsample", "x s"), {"s": f32(1, 1, 2.5, 3)}),
     (10, node("Resize", "x s"), {"s": f32(1, 1, 0.6, 1.5)}),
-    (11, node("Resize", "x r r s", coordinate_transformation_mode="tf_half_pixel_for_nn", nearest_mode="floor"), {"r": f32(), "s": [2, 4, 9, 4]}),
+    (
+        11,
+        node(
+            "Resize", "x r r s", coordinate_transformation_mode="tf_half_pixel_for_nn", nearest_mode="floor"
+        ),
+        {"r": f32(), "s": [2, 4, 9, 4]},
+    ),
     (7, node("Clip", "x", min=-0.5), {}),
     (7, node("Pad", "x", pads=[0, 0, 1, -1, 0, 0, -2, 3], value=2.0), {}),
     (7, node("Slice", "x", starts=[1, -3], ends=[1000, -1], axes=[3, 1]), {}),
@@ -75,7 +88,11 @@ ONE_NODE = [
     (7, node("TopK", "x", "y i", k=2, axis=1), {}),
     (7, node("Split", "x", "z y", split=[1, 3], axis=1), {}),
     (7, node("GlobalLpPool", "x", p=3), {}),
-    (7, node("BatchNormalization", "x a a a v", spatial=0), {"a": floats(4, 7, 6), "v": floats(4, 7, 6) ** 2}),
+    (
+        7,
+        node("BatchNormalization", "x a a a v", spatial=0),
+        {"a": floats(4, 7, 6), "v": floats(4, 7, 6) ** 2},
+    ),
     (18, node("GroupNormalization", "x a a", num_groups=2), {"a": floats(2)}),
     (18, node("Slice", "x b e a s"), {"b": [-100, 5], "e": [-1000, -(2**63)], "a": [1, -1], "s": [-1, -2]}),
     (18, node("Reshape", "x s"), {"s": [0, -1, 0]}),
@@ -90,6 +107,11 @@ ONE_NODE = [
 @pytest.mark.parametrize(("opset", "one", "weights"), ONE_NODE, ids=[case[1].op_type for case in ONE_NODE])
 def test_one_node(opset, one, weights):
     check([one], IMAGE, weights, opset=opset)
+
+
+def test_a_rounded_up_average_counts_padding_but_not_overhang():
+    window = {"kernel_shape": [3, 3], "strides": [2, 3], "pads": [1, 0, 0, 1], "dilations": [2, 1]}
+    check([node("AveragePool", "x", ceil_mode=1, count_include_pad=1, **window)], IMAGE, opset=22)
 
 
 def test_empty_range_and_casts_to_text():
@@ -107,14 +129,27 @@ RECURRENT = [
     ("GRU", 3, {"linear_before_reset": 1, "clip": 0.7}),
     ("LSTM", 4, {"clip": 0.7}),
     ("LSTM", 4, {"input_forget": 1}),
-    ("LSTM", 4, {"activations": ["HardSigmoid", "Softsign", "ScaledTanh"] * 2, "activation_alpha": [0.3, 2.0] * 2, "activation_beta": [0.4, 0.7] * 2}),
+    (
+        "LSTM",
+        4,
+        {
+            "activations": ["HardSigmoid", "Softsign", "ScaledTanh"] * 2,
+            "activation_alpha": [0.3, 2.0] * 2,
+            "activation_beta": [0.4, 0.7] * 2,
+        },
+    ),
 ]
 
 
 @pytest.mark.parametrize(("op", "gates", "attributes"), RECURRENT)
 def test_bidirectional_layers_with_lengths(op, gates, attributes):
     feeds = {"x": floats(5, 3, 2), "n": np.array([5, 1, 3], np.int32), "h": floats(2, 3, 4)}
-    weights = {"w": floats(2, gates * 4, 2), "r": floats(2, gates * 4, 4) / 2, "b": floats(2, gates * 8), "p": floats(2, 12)}
+    weights = {
+        "w": floats(2, gates * 4, 2),
+        "r": floats(2, gates * 4, 4) / 2,
+        "b": floats(2, gates * 8),
+        "p": floats(2, 12),
+    }
     inputs, outputs = ("x w r b n h h p", "y yh yc") if op == "LSTM" else ("x w r b n h", "y yh")
     layer = node(op, inputs, outputs, hidden_size=4, direction="bidirectional", **attributes)
     check([layer], feeds, weights, outputs=outputs)
@@ -172,10 +207,17 @@ def test_random_ops_have_their_distributions():
         node("Multinomial", "logits", "f", sample_size=4000, seed=6.0),
         node("Dropout", "p ratio true", "g", seed=7),
     ]
-    weights = {"p": np.full(4000, 0.2, np.float32), "logits": np.log(f32([1, 4])), "ratio": np.float32(0.5), "true": True}
+    weights = {
+        "p": np.full(4000, 0.2, np.float32),
+        "logits": np.log(f32([1, 4])),
+        "ratio": np.float32(0.5),
+        "true": True,
+    }
     answers = thaw.load(save(make_model(nodes, {}, weights, outputs="a b c d e f g"))).run({})
     expected = [(3, 2), (0, 1), (5, 3**0.5), (0.5, 12**-0.5), (0.2, 0.4), (0.8, 0.4), (0.2, 0.2)]
-    np.testing.assert_allclose([(x.mean(), x.std()) for x in answers.values()], expected, rtol=0.05, atol=0.04)
+    np.testing.assert_allclose(
+        [(x.mean(), x.std()) for x in answers.values()], expected, rtol=0.05, atol=0.04
+    )
 
 
 @pytest.mark.parametrize("is_open", [False, True])
@@ -201,7 +243,13 @@ def test_a_channels_first_network_keeps_its_channels_last(is_open):
         node("Softmax", "active", "shares", axis=1),
         node("ReduceMean", "shares axes", keepdims=0),
     ]
-    weights = {"w": floats(4, 4, 3, 3), "b": floats(4), "v": floats(4) ** 2, "slope": floats(4, 1, 1), "m": floats(4, 4)}
+    weights = {
+        "w": floats(4, 4, 3, 3),
+        "b": floats(4),
+        "v": floats(4) ** 2,
+        "slope": floats(4, 1, 1),
+        "m": floats(4, 4),
+    }
     weights |= {"axes": [2, 3], "begins": [1, 0], "ends": [6, -1]}
     path = check(nodes, IMAGE, weights)
     save(make_model(nodes, IMAGE, weights, is_open=is_open))

@@ -2,6 +2,7 @@
 #include <cctype>
 #include <limits>
 
+#include "formats/common/stand_in.h"
 #include "formats/onnx/element_type.h"
 #include "formats/onnx/reader/operation.h"
 #include "lower/activations.h"
@@ -94,6 +95,19 @@ Val convert_to(Val x, DType dtype) {
   return cast(build(op::parse_number, {x}, {{"dtype", parsed}}), dtype);
 }
 
+// A stand-in's type is a guess, and would go unreported if nothing but that type were used.
+DType certain_dtype(Val x) {
+  for (const Value* value = x.value(); value->producer();) {
+    require(!is_stand_in(*value), "the type to cast to is not known");
+    const std::vector<Value*>& inputs = value->producer()->inputs();
+    const auto same =
+        std::ranges::find(inputs, x.dtype(), [](const Value* input) { return input->type.dtype; });
+    if (same == inputs.end()) break;
+    value = *same;
+  }
+  return x.dtype();
+}
+
 Val reinterpret(const Operation& n) {
   const DType dtype = dtype_of(n.attrs.integer("to"));
   require(element_size(dtype) == element_size(n[0].dtype()), "{} and {} differ in width", n[0].dtype(),
@@ -159,7 +173,7 @@ constexpr OpRule kRules[] = {
     {"Where", [](Operation& n) { return select(n[0], n[1], n[2]); }},
     {"Clip", [](Operation& n) { return clip(n); }},
     {"Cast", [](Operation& n) { return convert_to(n[0], dtype_of(n.attrs.integer("to"))); }},
-    {"CastLike", [](Operation& n) { return convert_to(n[0], n[1].dtype()); }},
+    {"CastLike", [](Operation& n) { return convert_to(n[0], certain_dtype(n[1])); }},
     {"BitCast", [](Operation& n) { return reinterpret(n); }},
     {"RegexFullMatch",
      [](Operation& n) { return build(op::regex_match, {n[0], text_constant(n[0], n.text("pattern", ""))}); }},

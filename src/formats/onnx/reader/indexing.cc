@@ -41,8 +41,9 @@ Val scatter_updates(const Operation& n, Val coordinates) {
   if (reduction == "min") return combine(Combine::min_or_nan);
   if (reduction == "max") return combine(Combine::max_or_nan);
   require(reduction == "mean", "{} is not a reduction", quote(reduction));
-  return combine(Combine::add) /
-         scatter(Combine::add, full_like(n[0], 1), coordinates, n.builder.number(1, n[0].dtype()));
+  const Val counts =
+      scatter(Combine::add, full_like(n[0], 1), coordinates, n.builder.number(1, n[0].dtype()));
+  return binary(is_integer(counts.dtype()) ? Binary::floor_div : Binary::div, combine(Combine::add), counts);
 }
 
 Val update_cache(const Operation& n) {

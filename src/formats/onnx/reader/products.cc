@@ -13,10 +13,14 @@ Val scaled(Val x, double factor) {
   return is_float(x.dtype()) ? x * factor : cast(cast(x, DType::float64) * factor, x.dtype());
 }
 
+// Since opset 29 the left operand may have any rank but 0.
 Val gemm(const Operation& n) {
   const auto matrix = [](Val x) { return x.shape().rank() == 2 ? x : ensure_shape(x, Shape::of_rank(2)); };
-  const Val product =
-      scaled(matmul(matrix(n[0]), matrix(n[1]), n.flag("transA"), n.flag("transB")), n.real("alpha", 1));
+  const Val a = n.opset < 29 ? matrix(n[0]) : n[0];
+  const bool is_vector = a.shape().rank() == 1;
+  const Val rows = matmul(is_vector ? expand_dims(a, 0) : a, matrix(n[1]), n.flag("transA") && !is_vector,
+                          n.flag("transB"));
+  const Val product = scaled(is_vector ? squeeze(rows, {0}) : rows, n.real("alpha", 1));
   return n.optional(2) && n.real("beta", 1) != 0 ? product + scaled(n[2], n.real("beta", 1)) : product;
 }
 
