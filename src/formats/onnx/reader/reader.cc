@@ -190,7 +190,10 @@ class EntryImporter {
       return builder_.constant(with_context([&] { return fmt::format("--set {}", printable(name)); },
                                             [&] { return parse_value(setting->second, type); }));
     }
-    if (!parameters_.contains(name)) return stand_in(builder_, {}, {}, {type.dtype})[0];
+    if (!parameters_.contains(name)) {
+      const Problem unfed{Fault::bad_input, "input", names_.shown(name), "it is needed; add it to --inputs"};
+      return stand_in(builder_, unfed, {}, {type.dtype})[0];
+    }
     if (shapes_.contains(name)) override_shape(name, type, shapes_.at(name));
     parameters_.at(name).value()->type = type;
     return parameters_.at(name);
