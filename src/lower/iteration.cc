@@ -26,7 +26,7 @@ class LoopBuilder {
     for (const Val value : initial) types_.push_back(carried_type(value.type()));
   }
 
-  std::unique_ptr<Graph> body(FunctionRef<Step(Val, const Vals&)> step) {
+  std::unique_ptr<Graph> body(FunctionRef<LoopStep(Val, const Vals&)> step) {
     while (true) {
       has_lost_rank_ = false;
       auto region = builder_.region(types_, [&](const Vals& now) { return advance(now, step); });
@@ -46,8 +46,8 @@ class LoopBuilder {
   bool may_stop = false;
 
  private:
-  Vals advance(const Vals& now, FunctionRef<Step(Val, const Vals&)> step) {
-    const Step done = step(now[0], {now.begin() + 2, now.end()});
+  Vals advance(const Vals& now, FunctionRef<LoopStep(Val, const Vals&)> step) {
+    const LoopStep done = step(now[0], {now.begin() + 2, now.end()});
     require(done.carried.size() == carried_count_, "the loop carries {} values, and its body gives {}",
             carried_count_, done.carried.size());
     const Tensor* answer = done.goes_on ? done.goes_on.known_value() : nullptr;
@@ -78,7 +78,7 @@ class LoopBuilder {
 }  // namespace
 
 Iterated iterate(Builder& builder, Val count, Val starts, const Vals& initial,
-                 FunctionRef<Step(Val, const Vals&)> step) {
+                 FunctionRef<LoopStep(Val, const Vals&)> step) {
   if (count) count = cast(as_scalar(count), DType::int64);
   starts = starts ? as_scalar(starts) : builder.number(1, DType::boolean);
   LoopBuilder loop(builder, initial);

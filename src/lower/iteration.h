@@ -6,7 +6,7 @@
 
 namespace thaw::core {
 
-struct Step {
+struct LoopStep {
   Val goes_on;  // a bool scalar; unset for true
   Vals carried;
   Vals collected;
@@ -22,7 +22,7 @@ struct Iterated {
 // Either of `count` and `starts`, the condition for the first step, may be unset. The carried values may
 // change their dimensions. `step` may be called more than once, to find the types that they keep.
 Iterated iterate(Builder& builder, Val count, Val starts, const Vals& initial,
-                 FunctionRef<Step(Val index, const Vals& carried)> step);
+                 FunctionRef<LoopStep(Val index, const Vals& carried)> step);
 
 // The type of the tensors in a list. Refuses a list of which that is not known.
 const Type& element_type(Val list);

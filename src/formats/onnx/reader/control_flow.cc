@@ -16,7 +16,7 @@ Vals branch(const Operation& n) {
 }
 
 // The body's results are the carried values, and then those to collect.
-Step step_of(std::span<const Val> results, size_t carried) {
+LoopStep step_of(std::span<const Val> results, size_t carried) {
   require(results.size() >= carried, "its body has too few outputs");
   const auto middle = results.begin() + static_cast<ptrdiff_t>(carried);
   return {{}, {results.begin(), middle}, {middle, results.end()}};
@@ -31,7 +31,7 @@ Vals loop(const Operation& n) {
         arguments.insert(arguments.end(), carried.begin(), carried.end());
         const Vals results = n.call_graph("body", arguments);
         require(!results.empty(), "its body has no outputs");
-        Step step = step_of(std::span(results).subspan(1), carried.size());
+        LoopStep step = step_of(std::span(results).subspan(1), carried.size());
         if (heeds_body) step.goes_on = results[0];
         return step;
       });
@@ -92,7 +92,7 @@ Vals scan_batch(const Operation& n) {
       const Val after = concat({stack({longest - length}), slice_axis(none, 0, 1)}, 0);
       outputs[i] = pad(outputs[i], stack({none, after}, 1));
     }
-    return Step{.collected = outputs};
+    return LoopStep{.collected = outputs};
   });
   Vals outputs;
   for (const Val list : done.lists) outputs.push_back(stack_all(list, done.steps));

@@ -188,7 +188,7 @@ Val roi_align(const Operation& n) {
                       expand_dims(weights, -1);
     const Val count = cast(length_of(weights, 1) * length_of(weights, 3) / 4, parts.dtype());
     const Val pooled = reduce(mode == "max" ? Reduction::max : Reduction::sum, parts, Ints{1, 3});
-    return Step{
+    return LoopStep{
         .collected = {mode == "max" ? select(equal(count, 0), 0, pooled) : pooled / maximum(count, 1)}};
   });
   const Val shape = stack({done.steps, n.index(height), n.index(width), length_of(images, 3)});
@@ -214,7 +214,7 @@ Val suppress(const Operation& n) {
                             n.builder.number(0, boxes.dtype())},
                            {{"overlaps", false}, {"pad", false}});
     const Val places = broadcast_to(place, stack({length_of(kept, 0), n.index(2)}));
-    return Step{.collected = {concat({places, expand_dims(cast(kept, DType::int64), 1)}, 1)}};
+    return LoopStep{.collected = {concat({places, expand_dims(cast(kept, DType::int64), 1)}, 1)}};
   });
   return concat_all(list_push(done.lists[0], n.builder.constant(Tensor::zeros(DType::int64, {0, 3}))));
 }

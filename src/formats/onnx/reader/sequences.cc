@@ -17,7 +17,7 @@ Val item(Val list, Val index) {
 // The list of `make(i)` for each i below `count`.
 Val collect(Val count, FunctionRef<Val(Val)> make) {
   return iterate(count.builder(), count, {}, {},
-                 [&](Val i, const Vals&) { return Step{.collected = {make(i)}}; })
+                 [&](Val i, const Vals&) { return LoopStep{.collected = {make(i)}}; })
       .lists[0];
 }
 
@@ -90,7 +90,7 @@ Vals map(const Operation& n) {
                    for (Val& argument : arguments) {
                      if (argument.dtype() == DType::list) argument = item(argument, i);
                    }
-                   return Step{.collected = n.call_graph("body", arguments)};
+                   return LoopStep{.collected = n.call_graph("body", arguments)};
                  })
       .lists;
 }
