@@ -223,6 +223,32 @@ TEST_F(Detectors, CombinedSuppressionKeepsTheOrderOfTies) {
   }
 }
 
+// The Object Detection API decodes a transposed matrix, and leaves out the background's class.
+TEST_F(Detectors, BoxesAreFollowedThroughTransposesAndSlices) {
+  const auto graph = filtered(1, [&](Val deltas, Val logits) {
+    Builder& b = deltas.builder();
+    const Vals edges = unstack(transpose(reshape(deltas, {-1, 4}), {1, 0}), 0, 4);
+    const Val height = exp(edges[2] / 5) * constant(b, {kRows});
+    const Val corners = stack({edges[0] - height, edges[1], edges[0] + height, edges[3]});
+    const Val boxes = reshape(transpose(corners, {1, 0}), {1, -1, 1, 4});
+    const Val scores = slice(sigmoid(logits), b.ints({0, 0, 1}), b.ints({-1, kRows, -1}));
+    return for_each_image(boxes, scores, [&](Val own_boxes, Val own_scores) {
+      const Val zeros = b.ints({0, 0, 0});  // [None, ..., 0]
+      const Val first = strided_slice(own_scores, zeros, zeros, b.ints({1, 1, 1}),
+                                      {.ellipsis = 2, .new_axis = 1, .shrink_axis = 4});
+      const Val own = index_axis(first, 0, 0);
+      const Val rows = cast(reshape(nonzero(greater(own, 0.25)), Ints{-1}), DType::int32);
+      return Vals{gather(column(own_boxes, 0), rows), gather(own, rows)};
+    });
+  });
+  EXPECT_EQ(count_ops(*graph, op::list_scatter), 0);
+  graph->walk([&](const Node& node) {
+    if (node.is(op::transpose)) {
+      EXPECT_FALSE(node.output()->type.shape.is_static()) << to_string(*graph);
+    }
+  });
+}
+
 TEST_F(Detectors, SigmoidsOfEachLevelWaitForTheCandidates) {
   const std::vector<Tensor> maps{random_.floats({1, 10, 10, 2}), random_.floats({1, 5, 10, 2})};
   const auto graph = rewritten(maps, [&](Builder& b) {
