@@ -13,7 +13,7 @@ import small_models
 import tensorflow as tf
 import thaw
 from numpy.testing import assert_array_equal
-from small_models import COMMAND, command, command_error, command_json, v1
+from small_models import COMMAND, command_error, command_json, v1
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
@@ -104,7 +104,7 @@ def test_a_plan_of_more_than_4_gb_answers_in_little_memory():
         rows_read = tf.gather(table, ids)
         session.run(table.initializer)
         v1.saved_model.simple_save(session, "saved", {"ids": ids}, {"y": rows_read})
-    command("convert", "saved", "-o", "m.thaw")
+    subprocess.run([COMMAND, "convert", "saved", "-o", "m.thaw"], check=True, timeout=900)
     shutil.rmtree("saved")
     np.save("ids.npy", np.int32([0, 2_200_000, rows - 1]))
     assert thaw.load("m.thaw").run(np.load("ids.npy"))["y"][:, -1].tolist() == [0, 2_200_000, rows - 1]
