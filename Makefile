@@ -1,18 +1,26 @@
 # Each target first installs what it lacks, from the lists in requirements/.
 #
-#   make          build/thaw, and the Python package in build/python
-#   make demo     draws a RetinaNet's boxes into build/demo.png, and prints the latency
-#   make test     every test, and the linters
-#   make quick    the C++ and Python tests alone
-#   make slow     compares every family of keras.applications with Keras; takes minutes
-#   make lint     the linters alone
-#   make format   formats the C++ and Python sources in place
-#   make bench    compares Thaw with other engines; takes ARGS="--models resnet50 --threads 4"
-#   make clean    removes build/
+#   make               build/thaw, the shared libraries, and the Python package in build/python
+#   make demo          draws a RetinaNet's boxes into build/demo.png, and prints the latency
+#   make wheel         the wheel, in dist/; takes PYTHON=python3.12
+#   make arm           the whole product for aarch64, in build/aarch64
+#   make test          the tests, also of the wheel and the examples, and the linters
+#   make quick         the C++ and Python tests alone
+#   make slow          compares every family of keras.applications with Keras; takes minutes
+#   make test-arm      the kernels' tests and the demo for aarch64, under qemu
+#   make test-release  installs in every way, also into a bare Debian; takes minutes, and needs root
+#   make lint          the linters alone
+#   make format        formats the C++ and Python sources in place
+#   make bench         compares Thaw with other engines; takes ARGS="--models resnet50 --threads 4"
+#   make clean         removes all that was built
 
 JOBS ?= $(shell nproc)
 
-.PHONY: all demo test quick slow lint format bench clean with-tests
+DEMO = demo/retinanet.h5 demo/shapes.png
+ARM_THAW = qemu-aarch64 -L build/aarch64/sysroot build/aarch64/thaw
+WHEEL_VENV = $(if $(PYTHON),build/venv-$(notdir $(PYTHON)),.venv)
+
+.PHONY: all demo wheel arm test quick slow test-arm test-release lint format bench clean with-tests
 .NOTPARALLEL:
 
 # Configures and builds. The argument, ON or OFF, says whether that includes the C++ tests.
@@ -31,13 +39,25 @@ with-tests:
 	$(call build,ON)
 
 demo: all
-	build/thaw run demo/retinanet.h5 demo/shapes.png --labels demo/classes.csv --draw build/demo.png
-	build/thaw bench demo/retinanet.h5 demo/shapes.png
+	build/thaw run $(DEMO) --labels demo/classes.csv --draw build/demo.png
+	build/thaw bench $(DEMO)
 	@echo "The boxes are drawn in build/demo.png"
 
+wheel:
+	@VENV=$(WHEEL_VENV) scripts/install build wheel
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(WHEEL_VENV)/bin/python scripts/wheel
+
+arm:
+	@scripts/install build arm
+	@scripts/arm-sysroot
+	cmake -S . -B build/aarch64 -G Ninja --log-level=WARNING --toolchain cmake/aarch64.cmake \
+	  -Dnanobind_DIR="$$(.venv/bin/python -m nanobind --cmake_dir)"
+	cmake --build build/aarch64 --parallel $(JOBS) --target thaw _thaw libthaw libthaw-runtime
+
 # Status 5 means that pytest selected nothing.
-test: quick lint
+test: quick lint wheel
 	.venv/bin/python -m pytest -m thorough || [ $$? = 5 ]
+	.venv/bin/python -m pytest tests/release
 	@scripts/test-corpus
 
 quick: with-tests
@@ -45,6 +65,18 @@ quick: with-tests
 
 slow: with-tests
 	.venv/bin/python -m pytest -m slow
+
+# The demo's answers must be those of this machine's own build.
+test-arm: all arm
+	cmake --build build/aarch64 --parallel $(JOBS) --target cpu_test
+	ctest --test-dir build/aarch64 --output-on-failure --tests-regex '^cpu$$'
+	build/thaw run $(DEMO) -o build/aarch64/native.npz
+	$(ARM_THAW) verify $(DEMO) --against build/aarch64/native.npz
+	$(ARM_THAW) run $(DEMO) --labels demo/classes.csv --draw build/aarch64/demo.png
+
+test-release: with-tests wheel
+	@scripts/install release
+	.venv/bin/python -m pytest tests/release -m ''
 
 # clang-tidy needs the build's compile commands and generated headers.
 lint: with-tests
@@ -61,4 +93,4 @@ bench: all
 	PYTHONPATH="$(CURDIR)/build/python" build/bench/venv/bin/python benchmarks/compare.py $(ARGS)
 
 clean:
-	rm -rf build
+	rm -rf build build-*/ dist
