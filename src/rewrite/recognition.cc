@@ -53,10 +53,18 @@ std::optional<Window> window_with_zeros(const Node& node) {
   return window;
 }
 
+// The input of the Pad before `node`. What is built next is known by the node's name, not by the Pad's.
+Val unpadded_input(const Node& node, Builder& builder) {
+  const Node& padding = *node.input(0)->producer();
+  builder.sources = node.sources;
+  builder.sources.insert(builder.sources.end(), padding.sources.begin(), padding.sources.end());
+  return {builder, padding.input(0)};
+}
+
 Replacement fold_padding_into_conv(Node& node, Builder& builder) {
   const std::optional<Window> window = window_with_zeros(node);
   if (!window) return {};
-  return conv(Val(builder, node.input(0)->producer()->input(0)), Val(builder, node.input(1)), *window);
+  return conv(unpadded_input(node, builder), Val(builder, node.input(1)), *window);
 }
 
 // SpaceToBatch, a plain convolution, BatchToSpace: TensorFlow's own way to dilate.
@@ -90,7 +98,7 @@ Replacement fold_padding_into_pool(Node& node, Builder& builder) {
   Attrs attrs = own;
   attrs.set("pads_before", window->pads_before);
   attrs.set("pads_after", window->pads_after);
-  return build(op::padded_pool, {Val(builder, node.input(0)->producer()->input(0))}, std::move(attrs));
+  return build(op::padded_pool, {unpadded_input(node, builder)}, std::move(attrs));
 }
 
 Rules recognition_rules() {
