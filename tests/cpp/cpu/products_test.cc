@@ -76,6 +76,18 @@ TEST_F(Products, ConvolutionDeeperThanOnePass) {
   }
 }
 
+TEST_F(Products, ShallowOrNarrowConvolution) {
+  for (int i = 0; i < 60; ++i) {
+    check([&](Builder& b) {
+      const int64_t size = i % 6 == 0 ? 3 : 1;
+      const int64_t depth = size == 3 ? 3 : 8 * random_.between(1, i % 2 ? 8 : 33);
+      const int64_t columns = i % 2 || size == 3 ? 16 * random_.between(1, 7) : random_.between(2, 25);
+      const Val x = input(b, {1, random_.between(3, 12), random_.between(3, 25), depth});
+      return with_epilogue(conv(x, constant(b, {size, size, depth, columns}), Window::dense(2)));
+    });
+  }
+}
+
 TEST_F(Products, Winograd) {
   for (int i = 0; i < 40; ++i) {
     check([&](Builder& b) {

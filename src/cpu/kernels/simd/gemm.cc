@@ -4,7 +4,7 @@
 #define HWY_TARGET_INCLUDE "cpu/kernels/simd/gemm.cc"
 #include <hwy/foreach_target.h>
 
-#include "cpu/kernels/simd/vector-inl.h"
+#include "cpu/kernels/simd/tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace thaw::core::cpu::simd::HWY_NAMESPACE {
@@ -98,17 +98,6 @@ class Tile {
     }
   }
 
-  static HWY_INLINE void add_step(const float* const* rows, int64_t k, const float*& b,
-                                  Vec (&sums)[kRows][kVectors]) {
-    Vec weights[kVectors];
-    THAW_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = load(b + v * kLanes);
-    b += kVectors * kLanes;
-    THAW_UNROLL for (int r = 0; r < kRows; ++r) {
-      const Vec x = splat(rows[r][k]);
-      THAW_UNROLL for (int v = 0; v < kVectors; ++v) add_product(sums[r][v], x, weights[v]);
-    }
-  }
-
   HWY_INLINE void finish(const PanelProduct& p, const int64_t* c_rows) {
     if (kHasTwoSets) {
       THAW_UNROLL for (int r = 0; r < kRows; ++r) sums_[r][0] += odd_sums_[r][0];
@@ -136,6 +125,7 @@ class Tile {
 
 template <int kVectors>
 void multiply_tiles(const PanelProduct& p) {
+  if (ShallowTile<kVectors>::multiply(p)) return;
   static constexpr decltype(&Tile<1, kVectors>::run) kByRows[kTileRows] = {
       Tile<1, kVectors>::run, Tile<2, kVectors>::run, Tile<3, kVectors>::run,
       Tile<4, kVectors>::run, Tile<5, kVectors>::run, Tile<6, kVectors>::run};
@@ -164,7 +154,7 @@ void multiply_by_width(const PanelProduct& p) {
 }  // namespace
 
 void multiply_panel(const PanelProduct& p) {
-  multiply_by_width(p);
+  if (!multiply_in_pairs(p)) multiply_by_width(p);
   if (!Clamp::covers(p.epilogue.activation))
     simd::activate_rows(p.epilogue.activation, p.c, p.c, {p.c_rows, static_cast<size_t>(p.rows)}, p.columns);
 }
