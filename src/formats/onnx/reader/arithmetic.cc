@@ -132,6 +132,11 @@ Val swish(const Operation& n) {
   return n[0] * sigmoid(alpha == 1 ? n[0] : alpha * n[0]);
 }
 
+// The gate of a hard swish is spelled as the rewrites recognise it.
+Val hard_sigmoid(Val x, double alpha, double beta) {
+  return alpha == 1.0F / 6 && beta == 0.5 ? relu6(x + 3) / 6 : clamp(x * alpha + beta, 0, 1);
+}
+
 Val shrink(const Operation& n) {
   const double bias = n.real("bias", 0);
   const double limit = n.real("lambd", 0.5);
@@ -195,9 +200,9 @@ constexpr OpRule kRules[] = {
     {"Swish", [](Operation& n) { return swish(n); }, OpRule::widened},
     {"SwiGLU", [](Operation& n) { return swish(n) * n[1]; }, OpRule::widened},
     {"HardSigmoid",
-     [](Operation& n) { return clamp(n[0] * n.real("alpha", 0.2) + n.real("beta", 0.5), 0, 1); },
+     [](Operation& n) { return hard_sigmoid(n[0], n.real("alpha", 0.2), n.real("beta", 0.5)); },
      OpRule::widened},
-    {"HardSwish", [](Operation& n) { return n[0] * clamp(n[0] * (1.0 / 6) + 0.5, 0, 1); }, OpRule::widened},
+    {"HardSwish", [](Operation& n) { return n[0] * hard_sigmoid(n[0], 1.0F / 6, 0.5); }, OpRule::widened},
     {"Mish", [](Operation& n) { return n[0] * tanh(softplus(n[0])); }, OpRule::widened},
     {"Softsign", [](Operation& n) { return softsign(n[0]); }, OpRule::widened},
     {"Shrink", [](Operation& n) { return shrink(n); }},

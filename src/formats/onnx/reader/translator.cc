@@ -203,18 +203,34 @@ Attrs Translator::values_of(const Attributes& attributes) {
   Attrs attrs;
   for (const auto& [name, proto] : attributes) {
     switch (proto->type()) {
-        // clang-format off
-      case AttributeProto::FLOAT: attrs.set(name, double{proto->f()}); break;
-      case AttributeProto::INT: attrs.set(name, int64_t{proto->i()}); break;
-      case AttributeProto::STRING: attrs.set(name, proto->s()); break;
-      case AttributeProto::TENSOR: attrs.set(name, tensors_.read(proto->t())); break;
-      case AttributeProto::SPARSE_TENSOR: attrs.set(name, tensors_.read(proto->sparse_tensor())); break;
-      case AttributeProto::FLOATS: attrs.set(name, std::vector<double>(proto->floats().begin(), proto->floats().end())); break;
-      case AttributeProto::INTS: attrs.set(name, Ints(proto->ints().begin(), proto->ints().end())); break;
-      case AttributeProto::STRINGS: attrs.set(name, Strings(proto->strings().begin(), proto->strings().end())); break;
-      case AttributeProto::GRAPH: break;
-      default: fail("its attribute {} has no type, or one that the op cannot take", quote(name));
-        // clang-format on
+      case AttributeProto::FLOAT:
+        attrs.set(name, double{proto->f()});
+        break;
+      case AttributeProto::INT:
+        attrs.set(name, int64_t{proto->i()});
+        break;
+      case AttributeProto::STRING:
+        attrs.set(name, proto->s());
+        break;
+      case AttributeProto::TENSOR:
+        attrs.set(name, tensors_.read(proto->t()));
+        break;
+      case AttributeProto::SPARSE_TENSOR:
+        attrs.set(name, tensors_.read(proto->sparse_tensor()));
+        break;
+      case AttributeProto::FLOATS:
+        attrs.set(name, std::vector<double>(proto->floats().begin(), proto->floats().end()));
+        break;
+      case AttributeProto::INTS:
+        attrs.set(name, Ints(proto->ints().begin(), proto->ints().end()));
+        break;
+      case AttributeProto::STRINGS:
+        attrs.set(name, Strings(proto->strings().begin(), proto->strings().end()));
+        break;
+      case AttributeProto::GRAPH:
+        break;
+      default:
+        fail("its attribute {} has no type, or one that the op cannot take", quote(name));
     }
   }
   return attrs;
