@@ -46,6 +46,20 @@ def test_windows(seed):
         check([node("AveragePool", "x", count_include_pad=counts, **window)], IMAGE, opset=22)
 
 
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"output_shape": [14, 11]},
+        {"output_shape": [16, 12], "auto_pad": "SAME_UPPER"},
+        {"output_shape": [14, 12], "output_padding": [1, 1]},
+        {"auto_pad": "SAME_LOWER", "dilations": [2, 1]},
+        {"pads": [3, 3, 3, 3]},
+    ],
+)
+def test_sizes_of_transposed_convolutions(attributes):
+    check([node("ConvTranspose", "x w", strides=[2, 2], **attributes)], IMAGE, {"w": floats(4, 3, 3, 3)})
+
+
 @pytest.mark.parametrize("order", [0, 1])
 def test_positions_of_maxima(order):
     pool = node(
@@ -155,7 +169,7 @@ def test_bidirectional_layers_with_lengths(op, gates, attributes):
     check([layer], feeds, weights, outputs=outputs)
 
 
-@pytest.mark.parametrize(("count", "limit"), itertools.product([0, 4], [3, 100]))
+@pytest.mark.parametrize(("count", "limit"), list(itertools.product([0, 4], [3, 100])))
 def test_a_loop_whose_state_grows(count, limit):
     body = helper.make_graph(
         [
@@ -172,7 +186,36 @@ def test_a_loop_whose_state_grows(count, limit):
     check([node("Loop", "count true x", "y sums", body=body)], feeds, {"true": True}, outputs="y sums")
 
 
-@pytest.mark.parametrize(("axis", "is_new"), itertools.product([0, 1, -1], [0, 1]))
+def test_a_loop_whose_state_gains_axes():
+    inputs = [declare("i", np.array(0)), declare("go", np.array(True)), *untyped("state")]
+    body = helper.make_graph(
+        [node("Unsqueeze", "state zero", "deeper")], "body", inputs, untyped("go deeper")
+    )
+    feeds = {"x": floats(3), "count": np.array(3)}
+    model = make_model([node("Loop", "count _ x", body=body)], feeds, {"zero": [0]})
+    assert thaw.load(save(model)).run(feeds)["y"].shape == (1, 1, 1, 3)
+
+
+def test_the_batched_scan_of_opset_8():
+    nodes = [node("Add", "sum row", "next"), node("Identity", "next", "seen")]
+    sides = [[declare(name, floats(2)) for name in names] for names in (("sum", "row"), ("next", "seen"))]
+    scan = node(
+        "Scan",
+        "n first x",
+        "y z",
+        body=helper.make_graph(nodes, "body", *sides),
+        num_scan_inputs=1,
+        directions=[1],
+    )
+    check(
+        [scan],
+        {"x": floats(3, 4, 2), "first": floats(3, 2), "n": np.array([4, 1, 2])},
+        outputs="y z",
+        opset=8,
+    )
+
+
+@pytest.mark.parametrize(("axis", "is_new"), list(itertools.product([0, 1, -1], [0, 1])))
 def test_sequences(axis, is_new):
     nodes = [
         node("SplitToSequence", "x", "parts", axis=1, keepdims=0),
