@@ -168,6 +168,19 @@ void Engine::write(AtomicFile& file, PlanSettings settings, std::optional<PlanRe
   portable_->write(file, std::move(settings), std::move(record));
 }
 
+StagedFiles Engine::stage_export(const std::string& path, const ExportOptions& options) const {
+  const ThreadPool::Scope scope(&threads_);
+  portable_->require_unchanged();
+  return with_context([&] { return printable(path_); },
+                      [&] {
+                        Entry entry = portable_->entry(0, true);
+                        PlanSettings stored = settings();
+                        apply_detection_options(entry, adopt_options(stored, DetectionOptions{}));
+                        State state = initial_state({});
+                        return export_model(std::move(entry), state, path, options);
+                      });
+}
+
 void Engine::prepare_detector(Entry& entry, const DetectionOptions& options, bool finds_best_score) {
   detector_ = apply_detection_options(entry, options);
   if (!detector_) return;

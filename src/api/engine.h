@@ -10,6 +10,7 @@
 #include "api/session_state.h"
 #include "api/signature.h"
 #include "base/thread_pool.h"
+#include "formats/export.h"
 #include "formats/import.h"
 #include "runtime/executable.h"
 #include "vision/decoding.h"
@@ -76,6 +77,8 @@ class Engine {
   void save(const std::string& path, PlanSettings settings, std::optional<PlanRecord> record) const;
   // The same, into a file that the caller commits.
   void write(AtomicFile& file, PlanSettings settings, std::optional<PlanRecord> record) const;
+  // The default signature in the format that the name's ending chooses, for the caller to commit.
+  StagedFiles stage_export(const std::string& path, const ExportOptions& options) const;
 
   // `feeds` has a tensor, possibly borrowed, or an empty Tensor for each of the signature's inputs. The
   // results are in the order of its outputs, and share their memory with nothing.

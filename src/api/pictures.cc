@@ -88,8 +88,12 @@ PlanSettings PictureEngine::all_settings() const {
   return all;
 }
 
-void PictureEngine::save_plan(const std::string& path) const {
-  require_plan_name(path);
+void PictureEngine::save_as(const std::string& path, const ExportOptions& options) const {
+  if (is_export_name(path)) {
+    for (const auto& file : stage_export(path, options)) file->commit();
+    return;
+  }
+  require_plan_name(path, options);
   check_picture_options();
   save(path, all_settings(), record());
 }

@@ -71,7 +71,8 @@ class PictureEngine : public Engine {
   void check_picture_options() const;
   // With the picture options and the labels.
   PlanSettings all_settings() const;
-  void save_plan(const std::string& path) const;
+  // A plan, or what else the name's ending chooses.
+  void save_as(const std::string& path, const ExportOptions& options = {}) const;
 
   const std::string& orientation() const { return options_.orientation; }
   void check_recipe(const Signature& called, const std::vector<Tensor>& feeds, Warn warn) const;

@@ -61,13 +61,17 @@ void PortableModel::write(AtomicFile& file, PlanSettings settings, std::optional
   require_unchanged();
 }
 
-void require_plan_name(const std::string& path) {
+void require_plan_name(const std::string& path, const ExportOptions& options) {
   const std::string ending = lowered(std::filesystem::path(path).extension().string());
-  if (ending == ".thaw") return;
-  require(!ending.empty(), "{} has no ending to choose the format by; end it in .thaw", quote(path));
+  if (ending == ".thaw") {
+    require(!options.opset && !options.is_channels_first,
+            "a plan has no opset and keeps its layout; for ONNX, end {} in .onnx", quote(path));
+    return;
+  }
+  require(!ending.empty(), "{} has no ending to choose the format by; end it in .thaw or .onnx", quote(path));
   const std::map<std::string, std::string> kinds{
       {".onnx", "ONNX"}, {".xml", "OpenVINO IR"}, {".pb", "a frozen graph"}};
-  refuse("writing {} ({}) is not supported; name a plan, which ends in .thaw",
+  refuse("writing {} ({}) is not supported; end the name in .thaw, for a plan, or in .onnx",
          kinds.contains(ending) ? kinds.at(ending) : "this format", printable(ending));
 }
 

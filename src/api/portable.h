@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/fork_safe_mutex.h"
+#include "formats/export.h"
 #include "formats/plan/plan.h"
 
 namespace thaw::core {
@@ -30,7 +31,8 @@ class PortableModel {
   mutable std::vector<bool> is_simplified_;
 };
 
-// Refuses a name that does not end in .thaw, as the ending chooses the format.
-void require_plan_name(const std::string& path);
+// Refuses a name that does not end in .thaw, as the ending chooses the format. Fails on options that are
+// for other formats.
+void require_plan_name(const std::string& path, const ExportOptions& options);
 
 }  // namespace thaw::core

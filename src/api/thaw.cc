@@ -168,7 +168,7 @@ void Model::reset() const { parts_->reset(); }
 Session Model::session() const { return Session(*this); }
 
 void Model::save(const std::string& path) const {
-  translating([&] { parts_->save_plan(path); });
+  translating([&] { parts_->save_as(path); });
 }
 
 std::vector<Detection> Model::detect(const std::string& path, float threshold) const {

@@ -93,13 +93,17 @@ void define_commands(CLI::App& app, Arguments& arguments) {
   results.add("--draw", "PATH", arguments.draw, "Draw the results into a .png or .jpg, or a folder of them");
 
   CLI::App& convert =
-      add_model_command(app, "convert", "Write a plan: one file that starts at once", arguments);
+      add_model_command(app, "convert", "Write a plan, which starts at once, or ONNX", arguments);
   add_feeds(convert, arguments);
   const Section plan{convert, "Plan"};
-  plan.add("-o,--output", "OUT.thaw", arguments.output, "The file to write")->required();
+  plan.add("-o,--output", "OUT", arguments.output, "The file to write: .thaw or .onnx")->required();
   plan.add("--labels", "FILE", arguments.labels, "Class names to store");
   plan.add("--record", "FEED", arguments.record, "Store this sample and its answers, for `thaw verify`");
   convert.add_flag("--no-check", arguments.skips_check, "Do not check the plan on a sample")->group("Plan");
+  const Section other{convert, "Other formats"};
+  other.add("--opset", "N", arguments.opset, "ONNX's opset, from 11 to 23; default 18");
+  other.add("--layout", "nchw|nhwc", arguments.layout,
+            "nchw takes the inputs of 4 and 5 dimensions channels-first");
 
   CLI::App& inspect = add_model_command(
       app, "inspect", "Show a model's inputs, outputs, repairs and unsupported operations", arguments);

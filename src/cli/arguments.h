@@ -46,6 +46,8 @@ struct Arguments {
   std::string python;
   std::string my_input;
   std::vector<std::string> record;
+  std::optional<int> opset;
+  std::string layout;
   bool skips_check = false;
   bool json = false;
   bool profile = false;

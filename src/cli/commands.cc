@@ -126,7 +126,8 @@ void run_command(const Arguments& arguments) {
 }
 
 bool convert_command(const Arguments& arguments) {
-  require_plan_name(arguments.output);
+  const ExportOptions format{arguments.opset, is_channels_first(arguments.layout)};
+  if (!is_export_name(arguments.output)) require_plan_name(arguments.output, format);
   const bool records = !arguments.record.empty();
   require(arguments.feeds.empty() || !records, "there is one sample; put --record before each of its feeds");
   require(arguments.feeds.empty() || !arguments.skips_check,
@@ -135,7 +136,7 @@ bool convert_command(const Arguments& arguments) {
   const Conversion result =
       convert_model(arguments.model, engine_options(arguments),
                     {arguments.output, picture_options(arguments), arguments.labels,
-                     records ? arguments.record : arguments.feeds, !arguments.skips_check, records},
+                     records ? arguments.record : arguments.feeds, !arguments.skips_check, records, format},
                     notify);
   print(arguments.json ? to_json(result) : to_string(result));
   return result.differences.empty();

@@ -190,10 +190,12 @@ nb::list classify_picture(const PictureEngine& engine, nb::handle given, int64_t
   return rows;
 }
 
-void save(const PictureEngine& engine, const nb::bytes& path) {
-  const std::string plan_path = from_python(path);
+void save(const PictureEngine& engine, const nb::bytes& path, int opset, const nb::bytes& layout) {
+  const std::string name = from_python(path);
+  const ExportOptions options{opset == 0 ? std::nullopt : std::optional(opset),
+                              is_channels_first(from_python(layout))};
   const ReleasedGil released;
-  engine.save_plan(plan_path);
+  engine.save_as(name, options);
 }
 
 void define(nb::module_& module) {

@@ -5,6 +5,7 @@
 
 #include "base/signals.h"
 #include "base/text.h"
+#include "ops/layout.h"
 #include "tools/generate.h"
 #include "tools/verify/agreement.h"
 #include "tools/verify/matching.h"
@@ -111,10 +112,57 @@ void check_plan(const Engine& plan, const Sample& sample, const ConvertOptions& 
   result.check = "the model draws random numbers";
 }
 
+void put_channels_first(Sample& sample) {
+  for (Tensor& feed : sample.feeds) {
+    if (feed.rank() != 4 && feed.rank() != 5) continue;
+    const Ints order = feed.rank() == 4 ? Ints{0, 3, 1, 2} : Ints{0, 4, 1, 2, 3};
+    feed = evaluate(op::transpose, {}, {feed, Tensor::of_ints(order)})[0];
+  }
+}
+
+// Thaw reads back what it has written for another engine, and runs that.
+void check_export(const PictureEngine& plain, const StagedFiles& files, const ConvertOptions& options,
+                  Notify notify, Conversion& result) {
+  if (options.format.has_half_weights || files.size() > 1) {
+    result.check = files.size() > 1 ? "its weights are in a file of their own" : "its weights are rounded";
+    return;
+  }
+  std::optional<Sample> sample =
+      options.sample.empty() ? generated_sample(plain, result.check) : given_sample(plain, options, notify);
+  if (!sample) return;
+  if (options.format.is_channels_first) put_channels_first(*sample);
+  try {
+    check_plan(Engine(files.back()->staged_path(), {.threads = plain.threads()}), *sample, options, result);
+  } catch (const Error& error) {
+    if (error.fault() != Fault::unsupported) throw;
+    result.check = "Thaw itself does not run all of its ops";
+  }
+}
+
+Conversion convert_for_other_engine(const std::string& path, EngineOptions engine_options,
+                                    ConvertOptions options, Notify notify) {
+  require(!options.records && options.labels_path.empty(), "only a plan stores --record and --labels");
+  options.format.has_half_weights = engine_options.precision == "fp16";
+  if (options.format.has_half_weights) engine_options.precision = "fp32";
+  engine_options.is_reference = true;
+  const PictureEngine plain(path, engine_options, options.pictures, "");
+  const StagedFiles files = plain.stage_export(options.output, options.format);
+  Conversion result{.output = options.output, .check = "--no-check was given"};
+  if (options.checks) check_export(plain, files, options, notify, result);
+  if (!result.differences.empty()) return result;
+  const DeferredSignals signals;
+  for (const auto& file : files) {
+    result.bytes += static_cast<int64_t>(fs::file_size(file->staged_path()));
+    file->commit();
+  }
+  return result;
+}
+
 }  // namespace
 
 Conversion convert_model(const std::string& path, const EngineOptions& engine_options,
                          const ConvertOptions& options, Notify notify) {
+  if (is_export_name(options.output)) return convert_for_other_engine(path, engine_options, options, notify);
   EngineOptions plain_options = engine_options;
   plain_options.is_reference = true;
   const PictureEngine plain(path, plain_options, options.pictures, options.labels_path);
@@ -146,9 +194,9 @@ Conversion convert_model(const std::string& path, const EngineOptions& engine_op
 std::string to_string(const Conversion& conversion) {
   if (!conversion.differences.empty()) {
     return fmt::format(
-        "The plan DIFFERS from the reference kernels on {}, so it was not written:\n  {}\n`thaw verify` "
+        "The result DIFFERS from the reference kernels on {}, so it was not written:\n  {}\n`thaw verify` "
         "names the "
-        "first node that differs; --no-check writes the plan anyway.\n",
+        "first node that differs; --no-check writes it anyway.\n",
         conversion.check, join(conversion.differences, "\n  "));
   }
   return fmt::format(

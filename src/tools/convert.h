@@ -13,6 +13,7 @@ struct ConvertOptions {
   Strings sample;  // FEED arguments
   bool checks = true;
   bool records = false;  // the sample and its answers
+  ExportOptions format;
 };
 
 struct Conversion {
@@ -24,7 +25,8 @@ struct Conversion {
   Strings differences;  // if there is any, nothing is written
 };
 
-// Writes a plan, which takes the place of an earlier file only once it has loaded and passed its check.
+// Writes a plan, or what else the ending chooses. It takes the place of an earlier file only once it has
+// loaded and passed its check.
 Conversion convert_model(const std::string& path, const EngineOptions& engine_options,
                          const ConvertOptions& options, Notify notify);
 

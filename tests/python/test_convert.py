@@ -34,7 +34,7 @@ def test_convert_and_save_give_the_same_bytes(tmp_path):
     ("words", "status", "cause"),
     [
         ("", 2, "--output"),
-        ("-o m.onnx", 3, "ONNX"),
+        ("-o m.tflite", 3, ".tflite"),
         ("-o m.xml", 3, "OpenVINO"),
         ("-o m.tflite", 3, ".tflite"),
         ("-o m", 2, "no ending"),

@@ -84,8 +84,8 @@ def test_options_narrow_a_plan_or_are_refused(tmp_path):
     ]
     assert_array_equal(narrow.run([[1.0, 2.0]])["scaled"], [[3, 6]])
     assert "convert the original" in command_error("run", "m.thaw", "--inputs", "sum")
-    with pytest.raises(thaw.UnsupportedError, match="ONNX"):
-        narrow.save("m.onnx")
+    with pytest.raises(thaw.UnsupportedError, match="tflite"):
+        narrow.save("m.tflite")
 
 
 def test_damage_exits_with_2(tmp_path):

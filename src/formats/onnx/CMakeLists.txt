@@ -8,3 +8,4 @@ target_link_libraries(thaw_onnx_proto PUBLIC protobuf::libprotobuf)
 
 thaw_library(onnx PUBLIC thaw_base)
 add_subdirectory(reader)
+add_subdirectory(writer)

@@ -90,12 +90,13 @@ class Model:
         """A new session, whose variables have their saved values."""
         return Session(self)
 
-    def save(self, path: Path) -> None:
-        """Writes a plan, whose name ends in .thaw, with the options that the model was loaded with.
+    def save(self, path: Path, *, opset: int | None = None, layout: str | None = None) -> None:
+        """Writes a plan (.thaw) or ONNX (.onnx), with the options that the model was loaded with.
 
+        ONNX has the opset 18 unless told. With `layout="nchw"` its pictures go in channels-first.
         Variables get their saved values, not those that runs have given them.
         """
-        self._engine.save(os.fsencode(path))
+        self._engine.save(os.fsencode(path), opset or 0, (layout or "").encode())
 
     def __repr__(self) -> str:
         inputs, outputs = ([spec.name for spec in specs] for specs in (self.inputs, self.outputs))

@@ -1,0 +1,1 @@
+thaw_library(export PUBLIC thaw_rewrite)
