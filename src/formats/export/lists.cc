@@ -19,6 +19,7 @@ struct Family {
   std::optional<Shape> declared;
   std::vector<Shape> stored;
   bool grows = false;
+  bool is_read = false;     // more than its length
   bool is_blocked = false;  // something other than the ops below makes or reads one
   Shape shape = Shape::unranked();
 
@@ -88,6 +89,7 @@ class Families {
     if (node.is(op::list_scatter)) of(node.input(0)).stored.push_back(node.input(1)->type.shape.slice(1));
     const bool is_known = changes_list(node) || node.is(op::list_get) || node.is(op::list_gather) ||
                           node.is(op::list_length) || node.is(op::list_concat);
+    if (is_known && !node.is(op::list_length)) of(node.input(0)).is_read = true;
     for (size_t i = is_known ? 1 : 0; i < node.inputs().size(); ++i) block(node.input(i));
     for (size_t i = changes_list(node) ? 1 : 0; i < node.outputs().size(); ++i) block(node.output(i));
   }
@@ -99,7 +101,7 @@ class Families {
       const Shape known = compatible(stored, declared) ? merge(stored, declared) : Shape::unranked();
       shape = widen(shape.value_or(known), known);
     }
-    family.shape = shape.value_or(declared);
+    family.shape = shape.value_or(family.is_read ? declared : Shape{});
   }
 
   std::unordered_map<const Value*, const Value*> parents_;
@@ -117,6 +119,8 @@ struct Held {
   int rank() const { return family->shape.rank(); }
   Val all_shapes() const { return shapes ? shapes : filled(dims(tensor, 1), {length(tensor), rank()}); }
 };
+
+Val as_scalar(Val number) { return as_long(reshape(number, Ints{})); }
 
 // Pads `x` at the end of each axis to at least these sizes.
 Val enlarged(Val x, Val sizes, Val value = {}) {
@@ -139,7 +143,7 @@ Val stated_sizes(Val operand, const Shape& shape) {
 
 Held new_list(const Family& family, Val count, Val element_shape) {
   Builder& builder = count.builder();
-  count = maximum(as_long(count), 0);
+  count = maximum(as_scalar(count), 0);
   const Val sizes = maximum(stated_sizes(element_shape, family.shape), 0);
   Held list{zeros(longs(builder, {count, sizes}), *family.dtype), &family, {}, true};
   list.tensor = with_shape(list.tensor, Shape{kUnknown} + family.shape);
@@ -309,18 +313,18 @@ class Translator {
     const Held list = values_.at(node.input(0));
     if (node.is(op::list_set)) {
       values_[node.output()] =
-          stored(list, expand_dims(operand(2), 0), flat(operand(1)), node.attrs().flag("grows"));
+          stored(list, expand_dims(operand(2), 0), expand_dims(as_scalar(operand(1)), 0), node.attrs().flag("grows"));
     } else if (node.is(op::list_scatter)) {
       values_[node.output()] = stored(list, operand(1), operand(2), node.attrs().flag("grows"));
     } else if (node.is(op::list_resize)) {
-      values_[node.output()] = resized(list, as_long(operand(1)));
+      values_[node.output()] = resized(list, as_scalar(operand(1)));
     } else if (node.is(op::list_pop)) {
       give(1, element_at(list, length(list.tensor) - 1, operand(1)));
       values_[node.output()] = resized(list, length(list.tensor) - 1);
     } else if (node.is(op::list_length)) {
       give(0, dim(list.tensor, 0));
     } else if (node.is(op::list_get)) {
-      give(0, element_at(list, reshape(operand(2), Ints{}), operand(1)));
+      give(0, element_at(list, as_scalar(operand(2)), operand(1)));
     } else if (node.is(op::list_gather)) {
       give(0, stacked(list, operand(2) ? flat(operand(2)) : Val(), operand(1)));
     } else {
@@ -336,13 +340,32 @@ class Translator {
   std::unordered_map<const Value*, Held> values_;
 };
 
+// Equal new lists have been merged, although each may come to hold elements of another shape.
+void unshare_new_lists(Graph& graph) {
+  for (Node* node = graph.first(); node; node = graph.after(*node)) {
+    for (const auto& region : node->regions()) unshare_new_lists(*region);
+    if (!node->is(op::list_new)) continue;
+    Builder builder(graph, node);
+    builder.sources = node->sources;
+    while (node->output()->users().size() > 1) {
+      Node& user = *node->output()->users().back();
+      std::vector<Value*> inputs = user.inputs();
+      *std::ranges::find(inputs, node->output()) =
+          builder.add(op::list_new, inputs_of(*node, builder), node->attrs()).value();
+      user.set_inputs(std::move(inputs));
+    }
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<Graph> without_lists(const Graph& graph) {
-  Families families(graph);
-  if (families.is_empty()) return graph.clone();
+  std::unique_ptr<Graph> unshared = graph.clone();
+  unshare_new_lists(*unshared);
+  Families families(*unshared);
+  if (families.is_empty()) return unshared;
   auto result = std::make_unique<Graph>();
-  Translator(families, *result).translate_entry(graph);
+  Translator(families, *result).translate_entry(*unshared);
   return result;
 }
 

@@ -53,6 +53,8 @@ Ref translate_resize(const Step& s) {
   if (!shape.is_static()) {
     const Ref kept = s.emit("Slice", {s.emit("Shape", {s[0]}, {}, DType::int64), ints({0}), ints({2})});
     sizes = s.emit("Concat", {kept, s.vector(1)}, {{"axis", 0}});
+    // ONNX's shape inference rejects sizes of which it does not know the number.
+    sizes = s.emit("Reshape", {sizes, ints({4})});
   }
   const Ref none = s.out.opset() >= 13 ? Ref() : Ref(Tensor::zeros(DType::float32, {0}));
   return s.emit("Resize", {s[0], none, none, sizes},

@@ -1,0 +1,100 @@
+"""Every case of this folder's tables is either refused as ONNX, or has Thaw's answers in ONNX Runtime."""
+
+import importlib
+
+import onnx
+import pytest
+import thaw
+from onnx_files import run_onnx
+from oracle import _Graph, assert_same
+
+# For each table, how many of its cases must at least be written when their shapes are known.
+LEAST_WRITTEN = {
+    "conv": 0,
+    "ctc": 0,
+    "datasets": 0,
+    "diagonal": 0,
+    "eight_bit": 0,
+    "elementwise": 0,
+    "identity": 0,
+    "image": 0,
+    "indexing": 0,
+    "linalg": 0,
+    "list": 0,
+    "normalization": 0,
+    "pool": 0,
+    "products": 0,
+    "quantize": 0,
+    "random": 0,
+    "reduce": 0,
+    "rnn": 0,
+    "search": 0,
+    "segment": 0,
+    "shape": 0,
+    "signal": 0,
+    "slice": 0,
+    "sparse": 0,
+    "strings": 0,
+    "tables": 0,
+    "variable": 0,
+}
+
+
+def cases_of(table):
+    [parameters] = importlib.import_module(f"test_{table}").test_op.pytestmark
+    return [case for case in parameters.args[1] if case.error is None]
+
+
+def is_written_right(case, known, opset, path):
+    graph = _Graph(case, case._apply)
+    if (known == "nothing" and case.needs_rank) or (known != "shapes" and not graph.feed):
+        return False
+    model = graph.load_in_thaw(known)
+    try:
+        model.save(path, opset=opset)
+    except thaw.UnsupportedError:
+        return False
+    written = onnx.load(path)
+    ends = [end.type.tensor_type for end in [*written.graph.input, *written.graph.output]]
+    if all(end.HasField("shape") for end in ends):
+        onnx.checker.check_model(written)
+    # Neither bfloat16 nor bytes that are not text can pass between numpy and ONNX Runtime.
+    if any(end.elem_type == onnx.TensorProto.BFLOAT16 for end in ends):
+        return False
+    try:
+        results = run_onnx(path, graph.feed)
+    except UnicodeDecodeError:
+        return False
+    for name, expected in model.run(graph.feed).items():
+        if any(node.op_type.startswith("Random") for node in written.graph.node):
+            assert (results[name].shape, results[name].dtype) == (expected.shape, expected.dtype)
+        else:
+            assert_same(results[name], expected, case.tolerance, name)
+    return True
+
+
+def check_table(table, known, opset, path):
+    written, failures = 0, []
+    for case in cases_of(table):
+        try:
+            written += is_written_right(case, known, opset, path)
+        except Exception as error:
+            failures.append(f"{case}: {' '.join(str(error).split())[:500]}")
+    print("COUNT", table, known, opset, written, len(cases_of(table)))
+    assert not failures, "\n".join(failures)
+    return written
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("table", LEAST_WRITTEN)
+def test_static_shapes(table, tmp_path):
+    assert check_table(table, "shapes", 18, tmp_path / "case.onnx") >= LEAST_WRITTEN[table]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("known", "opset"), [("ranks", 18), ("nothing", 18), ("shapes", 11), ("ranks", 13), ("shapes", 23)]
+)
+@pytest.mark.parametrize("table", LEAST_WRITTEN)
+def test_open_shapes_and_other_opsets(table, known, opset, tmp_path):
+    check_table(table, known, opset, tmp_path / "case.onnx")
