@@ -127,6 +127,7 @@ void define_commands(CLI::App& app, Arguments& arguments) {
   add_feeds(bench, arguments);
   bench.add_flag("--profile", arguments.profile, "Also time each layer");
   Section{bench, "Options"}.add("--seconds", "S", arguments.seconds, "How long to measure; default: 2");
+  Section{bench, "Options"}.add("--streams", "N", arguments.streams, "How many callers at once; default: 1");
 
   app.add_subcommand("ops", "List the supported TensorFlow operations");
 }

@@ -54,6 +54,7 @@ struct Arguments {
   bool lists_layers = false;
   std::string html;
   double seconds = 2;
+  int streams = 1;
 };
 
 // Fails on bad usage.

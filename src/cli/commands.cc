@@ -173,7 +173,7 @@ void bench_command(const Arguments& arguments) {
   require(arguments.seconds >= 0 && std::isfinite(arguments.seconds), "--seconds takes a number from 0 up");
   const Benchmark result =
       benchmark(arguments.model, engine_options(arguments), arguments.feeds, picture_options(arguments),
-                {arguments.seconds, arguments.profile}, notify);
+                {arguments.seconds, arguments.profile, arguments.streams}, notify);
   print(arguments.json ? to_json(result) : to_string(result));
 }
 

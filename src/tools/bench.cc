@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cmath>
 #include <fstream>
+#include <future>
 #include <numeric>
 
 #include "base/text.h"
@@ -17,6 +18,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr size_t kFewestRuns = 3;
 constexpr size_t kMostRuns = 100'000;  // so that the times do not add to the peak memory
+constexpr int kMostStreams = 256;
 constexpr double kWarmUpShare = 0.1;
 
 double seconds_since(Clock::time_point start) {
@@ -24,15 +26,37 @@ double seconds_since(Clock::time_point start) {
 }
 
 // The time of each call.
-std::vector<double> repeat(double seconds, size_t fewest, FunctionRef<void()> work) {
+std::vector<double> repeat(double seconds, size_t fewest, FunctionRef<void()> work, size_t most = kMostRuns) {
   std::vector<double> times;
   const Clock::time_point begin = Clock::now();
-  while (times.size() < fewest || (times.size() < kMostRuns && seconds_since(begin) < seconds)) {
+  while (times.size() < fewest || (times.size() < most && seconds_since(begin) < seconds)) {
     const Clock::time_point start = Clock::now();
     work();
     times.push_back(seconds_since(start));
   }
   return times;
+}
+
+// Adds the latencies and the throughput of streams that each call `run` again and again.
+void time_streams(const BenchOptions& options, FunctionRef<void(SessionState&)> run, Benchmark& result) {
+  std::vector<SessionState> sessions(options.streams);
+  const auto in_every_stream = [&](double seconds, size_t fewest) {
+    const auto stream = [&](SessionState& session) {
+      return repeat(seconds, fewest, [&] { run(session); }, kMostRuns / sessions.size());
+    };
+    std::vector<std::future<std::vector<double>>> others;
+    for (size_t i = 1; i < sessions.size(); ++i)
+      others.push_back(std::async(std::launch::async, stream, std::ref(sessions[i])));
+    std::vector<double> times = stream(sessions[0]);
+    for (auto& other : others) std::ranges::copy(other.get(), std::back_inserter(times));
+    return times;
+  };
+  in_every_stream(kWarmUpShare * options.seconds, 1);
+  const Clock::time_point begin = Clock::now();
+  result.latencies = in_every_stream(options.seconds, kFewestRuns);
+  result.runs_per_second = static_cast<double>(result.latencies.size()) / seconds_since(begin);
+  result.streams = options.streams;
+  std::ranges::sort(result.latencies);
 }
 
 std::vector<Tensor> complete_feeds(const Signature& signature, const Feeds& feeds) {
@@ -74,6 +98,8 @@ double Benchmark::mean() const {
 Benchmark benchmark(const std::string& path, const EngineOptions& engine_options,
                     const Strings& feed_arguments, const PictureOptions& picture_options,
                     const BenchOptions& options, Notify notify) {
+  require(options.streams >= 1 && options.streams <= kMostStreams, "--streams takes a number from 1 to {}",
+          kMostStreams);
   const Clock::time_point start = Clock::now();
   const Engine engine(path, engine_options);
   Benchmark result{
@@ -85,11 +111,9 @@ Benchmark benchmark(const std::string& path, const EngineOptions& engine_options
   for (size_t i = 0; i < feeds.size(); ++i) {
     result.inputs.push_back({signature.inputs[i].name, feeds[i].dtype(), feeds[i].shape()});
   }
-  const auto run = [&] { engine.run(signature, feeds); };
-  result.first_run = repeat(0, 1, run)[0];
-  repeat(kWarmUpShare * options.seconds, 1, run);
-  result.latencies = repeat(options.seconds, kFewestRuns, run);
-  std::ranges::sort(result.latencies);
+  result.first_run = repeat(0, 1, [&] { engine.run(signature, feeds); })[0];
+  const auto run = [&](SessionState& session) { engine.run(signature, feeds, {.session = &session}); };
+  time_streams(options, run, result);
   result.peak_bytes = peak_resident_bytes();
 
   if (options.profile) {
@@ -112,8 +136,10 @@ std::string to_string(const Benchmark& benchmark) {
       {"latency", fmt::format("median {}; min {}, p90 {}, p99 {}", milliseconds(benchmark.percentile(50)),
                               milliseconds(benchmark.percentile(0)), milliseconds(benchmark.percentile(90)),
                               milliseconds(benchmark.percentile(99)))});
-  table.add({"throughput", fmt::format("{:.1f} runs a second, over {} runs", 1 / benchmark.mean(),
-                                       benchmark.latencies.size())});
+  table.add({"throughput",
+             fmt::format("{:.1f} runs a second, over {} runs{}", benchmark.runs_per_second,
+                         benchmark.latencies.size(),
+                         benchmark.streams == 1 ? "" : fmt::format(" in {} streams", benchmark.streams))});
   table.add({"peak memory", fmt::format("{:.1f} MB", static_cast<double>(benchmark.peak_bytes) / 1e6)});
   return benchmark.profile ? to_string(*benchmark.profile) + "\n" + table.text() : table.text();
 }

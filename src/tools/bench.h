@@ -12,6 +12,7 @@ namespace thaw::core {
 struct BenchOptions {
   double seconds = 2;  // of timed runs, of which there are at least three
   bool profile = false;
+  int streams = 1;  // callers at once, each with its own session
 };
 
 // Times are in seconds.
@@ -19,10 +20,12 @@ struct Benchmark {
   std::vector<ArraySpec> inputs;  // as they were fed
   std::string instruction_set;
   int threads = 0;
+  int streams = 1;
   double load = 0;
   double first_run = 0;
-  std::vector<double> latencies;  // sorted
-  int64_t peak_bytes = 0;         // of the process's resident memory
+  std::vector<double> latencies;  // of all streams, sorted
+  double runs_per_second = 0;
+  int64_t peak_bytes = 0;  // of the process's resident memory
   std::optional<std::vector<LayerProfile>> profile;
 
   double percentile(double percent) const;

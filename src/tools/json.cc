@@ -263,6 +263,7 @@ std::string to_json(const Benchmark& benchmark) {
   Json document = {{"inputs", list_of(benchmark.inputs, spec)},
                    {"instruction_set", benchmark.instruction_set},
                    {"threads", benchmark.threads},
+                   {"streams", benchmark.streams},
                    {"load_ms", 1e3 * benchmark.load},
                    {"first_run_ms", 1e3 * benchmark.first_run},
                    {"latency_ms",
@@ -273,7 +274,7 @@ std::string to_json(const Benchmark& benchmark) {
                      {"max", 1e3 * benchmark.percentile(100)},
                      {"mean", 1e3 * benchmark.mean()}}},
                    {"runs", benchmark.latencies.size()},
-                   {"runs_per_second", 1 / benchmark.mean()},
+                   {"runs_per_second", benchmark.runs_per_second},
                    {"peak_memory_bytes", benchmark.peak_bytes}};
   if (benchmark.profile) {
     const double all_seconds = total_seconds(*benchmark.profile);
