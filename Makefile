@@ -9,6 +9,7 @@
 #   make slow          compares every family of keras.applications with Keras; takes minutes
 #   make test-arm      the kernels' tests and the demo for aarch64, under qemu
 #   make test-release  installs in every way, also into a bare Debian; takes minutes, and needs root
+#   make tsan          the concurrency tests under ThreadSanitizer
 #   make lint          the linters alone
 #   make format        formats the C++ and Python sources in place
 #   make bench         compares Thaw with other engines; takes ARGS="--models resnet50 --threads 4"
@@ -20,7 +21,7 @@ DEMO = demo/retinanet.h5 demo/shapes.png
 ARM_THAW = qemu-aarch64 -L build/aarch64/sysroot build/aarch64/thaw
 WHEEL_VENV = $(if $(PYTHON),build/venv-$(notdir $(PYTHON)),.venv)
 
-.PHONY: all demo wheel arm test quick slow test-arm test-release lint format bench clean with-tests
+.PHONY: all demo wheel arm test quick slow tsan test-arm test-release lint format bench clean with-tests
 .NOTPARALLEL:
 
 # Configures and builds. The argument, ON or OFF, says whether that includes the C++ tests.
@@ -77,6 +78,11 @@ test-arm: all arm
 test-release: with-tests wheel
 	@scripts/install release
 	.venv/bin/python -m pytest tests/release -m ''
+
+# GCC 12's ThreadSanitizer cannot start where addresses are as random as in recent kernels.
+tsan: with-tests
+	cmake --build build --parallel $(JOBS) --target tsan_test
+	setarch -R build/tests/cpp/tsan_test --gtest_brief=1 --gtest_filter='-*Fork*'
 
 # clang-tidy needs the build's compile commands and generated headers.
 lint: with-tests

@@ -3,49 +3,15 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
-#include <fstream>
-#include <thread>
+#include "support/models.h"
 
 namespace thaw {
 namespace {
 
-using ::testing::AllOf;
 using ::testing::ElementsAre;
-using ::testing::HasSubstr;
-using ::testing::Property;
-using ::testing::Throws;
-
-constexpr const char* kGraph = R"(
-  node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } }
-         attr { key: "shape" value { shape { dim { size: -1 } } } } }
-  node { name: "square" op: "Mul" input: "x" input: "x" attr { key: "T" value { type: DT_FLOAT } } }
-  node { name: "same" op: "Identity" input: "x" attr { key: "T" value { type: DT_FLOAT } } }
-)";
-
-// Each run adds "step" to a variable, and gives its new value.
-constexpr const char* kCounter = R"(
-  node { name: "step" op: "Placeholder" attr { key: "dtype" value { type: DT_INT32 } } }
-  node { name: "count" op: "VariableV2" attr { key: "dtype" value { type: DT_INT32 } }
-         attr { key: "shape" value { shape { } } } }
-  node { name: "zero" op: "Const" attr { key: "dtype" value { type: DT_INT32 } }
-         attr { key: "value" value { tensor { dtype: DT_INT32 tensor_shape { } int_val: 0 } } } }
-  node { name: "count/Assign" op: "Assign" input: "count" input: "zero" attr { key: "T" value { type: DT_INT32 } } }
-  node { name: "total" op: "AssignAdd" input: "count" input: "step" attr { key: "T" value { type: DT_INT32 } } }
-)";
-
-Model load_text(const char* graph, const Options& options = {}) {
-  const std::string path = testing::TempDir() + "thaw_api_" + std::to_string(getpid());
-  std::ofstream(path) << graph;
-  const std::shared_ptr<const char> remover(path.c_str(), unlink);
-  return Model::load(path, options);
-}
-
-auto throws(Error::Kind kind, const char* words) {
-  return Throws<Error>(AllOf(Property(&Error::kind, kind), Property(&Error::what, HasSubstr(words))));
-}
 
 TEST(Model, DescribesItsInputsAndOutputs) {
-  const Model model = load_text(kGraph, {.outputs = {"square"}, .shape = {{"x", {3}}}, .threads = 2});
+  const Model model = Model::load_bytes(kGraph, {.outputs = {"square"}, .shape = {{"x", {3}}}, .threads = 2});
   ASSERT_EQ(model.inputs().size(), 1U);
   EXPECT_EQ(model.inputs()[0].name, "x");
   EXPECT_EQ(model.inputs()[0].dtype, DType::float32);
@@ -56,7 +22,7 @@ TEST(Model, DescribesItsInputsAndOutputs) {
 TEST(Model, SavesAPlanThatLoadsAgain) {
   const std::string path = testing::TempDir() + "thaw_api_" + std::to_string(getpid()) + ".thaw";
   const std::shared_ptr<const char> remover(path.c_str(), unlink);
-  const Model model = load_text(kGraph);
+  const Model model = Model::load_bytes(kGraph);
   model.save(path);
   const float x = -3;
   EXPECT_EQ(
@@ -66,7 +32,7 @@ TEST(Model, SavesAPlanThatLoadsAgain) {
 
 TEST(Model, OutputsOutliveTheModelAndTheFeeds) {
   std::vector<float> x{2, -3};
-  const Outputs outputs = load_text(kGraph).run({{"x", Tensor::view(x.data(), {2})}});
+  const Outputs outputs = Model::load_bytes(kGraph).run({{"x", Tensor::view(x.data(), {2})}});
   x.assign(2, 0);
   EXPECT_EQ(outputs.begin()->first, "square");
   EXPECT_THAT(outputs["square"].elements<float>(), ElementsAre(4, 9));
@@ -77,7 +43,7 @@ TEST(Model, OutputsOutliveTheModelAndTheFeeds) {
 }
 
 TEST(Model, ErrorsHaveAKindAndACause) {
-  const Model model = load_text(kGraph);
+  const Model model = Model::load_bytes(kGraph);
   const float real = 1;
   const int32_t whole = 1;
   const auto bad_input = [](const char* words) { return throws(Error::Kind::bad_input, words); };
@@ -89,15 +55,12 @@ TEST(Model, ErrorsHaveAKindAndACause) {
   EXPECT_THAT([&] { Tensor::view(&real, {-1}); }, bad_input("shape"));
   EXPECT_THAT([] { Tensor::view(DType::float32, nullptr, {1}); }, bad_input("null"));
   EXPECT_THAT([] { Model::load("absent.pb"); }, bad_input("absent.pb"));
-  EXPECT_THAT([] { load_text(kGraph, {.device = "cuda:1"}); }, throws(Error::Kind::unsupported, "cuda:1"));
-}
-
-int32_t add(auto& runner, int32_t step) {
-  return runner.run({{"step", Tensor::view(&step, {})}})["total"].template elements<int32_t>()[0];
+  EXPECT_THAT([] { Model::load_bytes(kGraph, {.device = "cuda:1"}); },
+              throws(Error::Kind::unsupported, "cuda:1"));
 }
 
 TEST(Session, HasItsOwnVariablesUntilItIsReset) {
-  const Model model = load_text(kCounter, {.outputs = {"total"}});
+  const Model model = Model::load_bytes(kCounter, {.outputs = {"total"}});
   Session session = model.session();
   EXPECT_EQ(add(model, 10), 10);
   EXPECT_EQ(add(session, 1), 1);
@@ -107,16 +70,41 @@ TEST(Session, HasItsOwnVariablesUntilItIsReset) {
   EXPECT_EQ(add(model, 10), 20);
 }
 
-TEST(Model, CallsWithStateTakeTurns) {
-  const Model model = load_text(kCounter, {.outputs = {"total"}});
-  std::vector<std::jthread> threads;
-  for (int i = 0; i < 4; ++i) {
-    threads.emplace_back([&] {
-      for (int call = 0; call < 500; ++call) add(model, 1);
-    });
+TEST(Model, TakesASignatureInAnyFormOfString) {
+  const Model model = Model::load_bytes(kGraph);
+  const auto refused = throws(Error::Kind::bad_input, "the model in memory: there is no signature 's'");
+  EXPECT_THAT([&] { model.run({}, std::string("s")); }, refused);
+  EXPECT_THAT([&] { model.run({}, std::string_view("s")); }, refused);
+  EXPECT_THAT([&] { model.run({}, {.signature = "s"}); }, refused);
+  EXPECT_THAT([&] { model.inputs("s"); }, refused);
+}
+
+// Whatever the last kernel is, it must stay within a buffer that is neither aligned nor padded.
+TEST(Model, WritesExactlyTheBuffersThatItIsGiven) {
+  for (const auto& [path, side] : {std::pair{"/demo/retinanet.h5", 67}, {"/tests/data/shapes.pb", 64}}) {
+    const Model model = Model::load(CHECKOUT + std::string(path), {.on_warning = [](std::string_view) {}});
+    const std::vector<float> pixels(size_t{3} * side * side, 0.5F);
+    const Feeds feeds{{model.inputs()[0].name, Tensor::view(pixels.data(), {1, side, side, 3})}};
+    for (const auto& [name, wanted] : model.run(feeds)) {
+      constexpr float kUntouched = -123;
+      std::vector<float> padded(wanted.size() + 33, kUntouched);
+      std::vector<float> expected = padded;
+      std::ranges::copy(wanted.elements<float>(), &expected[1]);
+      const Outputs outputs = model.run(feeds, {.out = {{name, Buffer::view(&padded[1], wanted.shape())}}});
+      EXPECT_EQ(outputs[name].data(), &padded[1]);
+      EXPECT_EQ(padded, expected);
+      // The next run must have forgotten the buffer.
+      EXPECT_NE(model.run(feeds)[name].data(), &padded[1]);
+    }
   }
-  threads.clear();
-  EXPECT_EQ(add(model, 0), 2000);
+}
+
+TEST(Model, ABufferMayBeAFeed) {
+  std::vector<float> x{2, -3};
+  const Buffer both = Buffer::view(x.data(), {2});
+  const Outputs outputs = Model::load_bytes(kGraph).run({{"x", both}}, {.out = {{"square", both}}});
+  EXPECT_THAT(x, ElementsAre(4, 9));
+  EXPECT_THAT(outputs["same"].elements<float>(), ElementsAre(2, -3));
 }
 
 }  // namespace
