@@ -29,15 +29,22 @@ void require_array_outputs(const Signature& signature) {
   }
 }
 
-Plan open_contents(const std::string& name, std::string_view contents, const ImportOptions& options) {
-  const MemoryFile file(contents);
+Plan open_hidden(const std::string& name, const std::string& path, const ImportOptions& options) {
   try {
-    return open_model(file.path(), options);
+    return open_model(path, options);
   } catch (const Error& error) {
     std::string message = error.what();
-    if (message.starts_with(file.path())) message.replace(0, file.path().size(), name);
+    if (message.starts_with(path)) message.replace(0, message.find(": ", path.size()), name);
     throw Error(error.fault(), message);
   }
+}
+
+Plan open_source(const std::string& path, const EngineOptions& options) {
+  ImportOptions import = options.import;
+  import.defers_tables = !options.is_reference;
+  if (options.contents) return open_hidden(path, MemoryFile(*options.contents).path(), import);
+  if (!options.hidden_path.empty()) return open_hidden(path, options.hidden_path, import);
+  return open_model(path, import);
 }
 
 }  // namespace
@@ -116,9 +123,7 @@ Engine::~Engine() = default;
 
 void Engine::load(const EngineOptions& options, const std::function<bool()>& should_stop) {
   const ThreadPool::Scope scope(&threads_);
-  ImportOptions import = options.import;
-  import.defers_tables = !options.is_reference;
-  Plan plan = options.contents ? open_contents(path_, *options.contents, import) : open_model(path_, import);
+  Plan plan = open_source(path_, options);
   with_context([&] { return printable(path_); },
                [&] {
                  require_supported(plan.report);

@@ -28,8 +28,9 @@ struct EngineOptions {
   DetectionOptions detections;
   bool finds_best_score = false;  // for RunControl::best_score, at the cost of a pass over the scores
   bool is_reference = false;      // runs the graph as it was imported, on the reference kernels
-  // The model's file, read only while it loads. The path is then just its name in messages.
-  std::optional<std::string_view> contents;
+  // Either is read in place of the engine's path, which is then just the model's name in messages.
+  std::optional<std::string_view> contents;  // needed only while it loads
+  std::string hidden_path;
 };
 
 // Fails on a value that means nothing, and refuses one that this build cannot honour.

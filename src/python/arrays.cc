@@ -90,10 +90,10 @@ FeedReader::~FeedReader() {
   for (Py_buffer& buffer : borrowed_) PyBuffer_Release(&buffer);
 }
 
-Tensor FeedReader::borrow(nb::handle value) {
+Tensor FeedReader::borrow(nb::handle value, int access) {
   if (nb::isinstance<nb::bytes>(value)) return {};
   Py_buffer& buffer = borrowed_.emplace_back();
-  if (PyObject_GetBuffer(value.ptr(), &buffer, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) != 0) {
+  if (PyObject_GetBuffer(value.ptr(), &buffer, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | access) != 0) {
     PyErr_Clear();
     borrowed_.pop_back();
     return {};
@@ -115,6 +115,19 @@ Tensor FeedReader::read(nb::handle value, const ArraySpec& input) {
   require(static_cast<bool>(feed), "the feed of the input {} has a type that no model takes",
           quote(input.name));
   return convert_feed(feed, input);
+}
+
+Tensor FeedReader::lend(nb::handle value, const ArraySpec& output) {
+  if (!is_plain(output.dtype) || output.dtype == DType::bfloat16) {
+    fail("the output {} is {}, which `out` cannot take; leave it out", quote(output.name), output.dtype);
+  }
+  Tensor destination = borrow(value, PyBUF_WRITABLE);
+  if (!destination) destination = borrow(call_helper("from_dlpack", nb::make_tuple(value)), PyBUF_WRITABLE);
+  if (!destination) {
+    fail("the buffer of the output {} must be a writable C-contiguous array of {}", quote(output.name),
+         describe_type(output));
+  }
+  return destination;
 }
 
 nb::object to_numpy(Tensor tensor) {

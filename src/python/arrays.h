@@ -16,7 +16,7 @@ namespace nb = nanobind;
 nb::str to_python(std::string_view text);
 std::string from_python(nb::handle text);
 
-// Makes feeds of Python's values, and keeps alive the arrays that they borrow.
+// Makes feeds and destinations of Python's values, and keeps alive the arrays that they borrow.
 class FeedReader {
  public:
   FeedReader() = default;
@@ -25,10 +25,12 @@ class FeedReader {
   FeedReader& operator=(const FeedReader&) = delete;
 
   Tensor read(nb::handle value, const ArraySpec& input);
+  // The array's own memory, for a run to write `output` to.
+  Tensor lend(nb::handle value, const ArraySpec& output);
 
  private:
   // An empty Tensor unless `value` is an aligned row-major array of numbers.
-  Tensor borrow(nb::handle value);
+  Tensor borrow(nb::handle value, int access = PyBUF_SIMPLE);
 
   std::list<Py_buffer> borrowed_;
 };

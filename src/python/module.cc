@@ -1,50 +1,17 @@
-// The compiled part of the Python package. Its types are in thaw/_thaw.pyi, and only thaw/_model.py uses it.
+// The compiled part of the Python package. Its types are in thaw/_thaw.pyi.
 
 #include <nanobind/nanobind.h>
-#include <unistd.h>
+#include <nanobind/stl/optional.h>
 
-#include <optional>
-
+#include "api/background.h"
 #include "api/pictures.h"
 #include "base/text.h"
 #include "python/arrays.h"
 #include "python/gil.h"
+#include "python/stopping.h"
 
 namespace thaw::core {
 namespace {
-
-void translate(const std::exception_ptr& thrown, void* /*payload*/) {
-  try {
-    std::rethrow_exception(thrown);
-  } catch (const Error& error) {
-    const char* name = "InternalError";
-    if (error.fault() == Fault::bad_input) name = "InputError";
-    if (error.fault() == Fault::unsupported) name = "UnsupportedError";
-    const nb::object type = nb::module_::import_("thaw._errors").attr(name);
-    PyErr_SetObject(type.ptr(), to_python(error.what()).ptr());
-  }
-}
-
-// Calls `work(should_stop)` without the GIL. What a signal's handler raises, as Ctrl-C's does, stops the work
-// and is raised here.
-template <typename Work>
-void run_interruptibly(const Work& work) {
-  std::optional<nb::python_error> raised;
-  const auto should_stop = [&raised] {
-    // Only the main thread runs handlers, so the others need not wait for the GIL.
-    if (gettid() != getpid()) return false;
-    const nb::gil_scoped_acquire gil;
-    if (!raised && PyErr_CheckSignals() != 0) raised.emplace();
-    return raised.has_value();
-  };
-  try {
-    const ReleasedGil released;
-    work(should_stop);
-  } catch (const Error&) {
-    if (!raised) throw;
-  }
-  if (raised) throw std::move(*raised);
-}
 
 Strings to_strings(const nb::list& list) {
   Strings strings;
@@ -72,7 +39,8 @@ void warn(std::string_view message) {
     throw nb::python_error();
 }
 
-void load(PictureEngine* engine, const nb::bytes& path, const nb::list& inputs, const nb::list& outputs,
+void load(PictureEngine* engine, const nb::bytes& path, const std::optional<nb::bytes>& contents,
+          const nb::bytes& hidden_path, const nb::list& inputs, const nb::list& outputs,
           const nb::dict& shapes, const nb::dict& values, const nb::bytes& weights, const nb::str& signature,
           const nb::list& tags, const nb::str& precision, const nb::str& device, int threads,
           const nb::dict& pictures) {
@@ -85,6 +53,8 @@ void load(PictureEngine* engine, const nb::bytes& path, const nb::list& inputs, 
                         from_python(device),
                         threads,
                         {from_python(pictures["detections"]), from_python(pictures["anchors"])}};
+  options.hidden_path = from_python(hidden_path);
+  if (contents) options.contents.emplace(contents->c_str(), contents->size());
   for (const auto [name, dims] : shapes) {
     Shape& shape = options.import.shapes[from_python(name)];
     for (const nb::handle dim : dims) shape.push_back(nb::cast<int64_t>(dim));
@@ -131,20 +101,45 @@ std::vector<Tensor> read_feeds(const Signature& signature, nb::handle given, Fee
   return feeds;
 }
 
-nb::dict run(const PictureEngine& engine, nb::handle given, nb::handle signature_name,
-             SessionState* session) {
+std::vector<Tensor> read_destinations(const Signature& signature, nb::handle given, FeedReader& reader) {
+  if (given.is_none()) return {};
+  std::vector<Tensor> destinations(signature.outputs.size());
+  for (const auto [name, value] : nb::cast<nb::dict>(given)) {
+    require(nb::isinstance<nb::str>(name), "the keys of `out` must be the names of outputs, as strings");
+    const size_t index = signature.output_index(from_python(name));
+    destinations[index] = reader.lend(value, signature.outputs[index]);
+  }
+  return destinations;
+}
+
+nb::dict run(const PictureEngine& engine, nb::handle given, nb::handle signature_name, SessionState* session,
+             nb::handle out, const Stop* stop) {
   const Signature& signature = engine.signature(signature_name.is_none() ? "" : from_python(signature_name));
   FeedReader reader;
   std::vector<Tensor> tensors = read_feeds(signature, given, reader);
+  const std::vector<Tensor> destinations = read_destinations(signature, out, reader);
   engine.check_recipe(signature, tensors, [](std::string_view message) { warn(message); });
-  run_interruptibly([&](const auto& should_stop) {
-    tensors = engine.run(signature, std::move(tensors), {.session = session, .should_stop = should_stop});
-  });
+  const auto work = [&](const std::function<bool()>& should_stop) {
+    tensors = engine.run(signature, std::move(tensors),
+                         {.session = session, .should_stop = should_stop, .destinations = destinations});
+  };
+  run_interruptibly(work, stop);
   nb::dict results;
   for (size_t i = 0; i < tensors.size(); ++i) {
-    results[to_python(signature.outputs[i].name)] = to_numpy(std::move(tensors[i]));
+    const nb::str name = to_python(signature.outputs[i].name);
+    const bool is_given = !destinations.empty() && destinations[i];
+    results[name] = is_given ? nb::object(out[name]) : to_numpy(std::move(tensors[i]));
   }
   return results;
+}
+
+void start(const PictureEngine& engine, const SessionState* session, nb::object task) {
+  // The reference is the task's own, which lets go of it while it has the GIL.
+  run_in_background(engine.lane(session), [held = task.release()] {
+    const nb::gil_scoped_acquire gil;
+    const nb::object callable = nb::steal(held);
+    if (!nb::steal(PyObject_CallNoArgs(callable.ptr())).is_valid()) PyErr_WriteUnraisable(callable.ptr());
+  });
 }
 
 // Calls `work(picture, warn, should_stop)` without the GIL. `given` is a path as str, a file's bytes, or an
@@ -201,8 +196,10 @@ void save(const PictureEngine& engine, const nb::bytes& path, int opset, const n
 void define(nb::module_& module) {
   // A model that a daemon thread or a global still holds at exit is no leak.
   nb::set_leak_warnings(false);
-  nb::register_exception_translator(translate);
+  nb::register_exception_translator(translate_error);
   module.attr("version") = to_python(version());
+  module.def("close_background", close_background, nb::call_guard<ReleasedGil>());
+  nb::class_<Stop>(module, "Stop").def(nb::init<double, bool>()).def("cancel", &Stop::cancel);
   nb::class_<SessionState>(module, "SessionState")
       .def(nb::init<>())
       .def("reset", &SessionState::reset, nb::call_guard<ReleasedGil>());
@@ -214,7 +211,10 @@ void define(nb::module_& module) {
       .def("save", save)
       .def("detect", detect)
       .def("classify", classify_picture)
-      .def("run", run, nb::arg().none(), nb::arg().none(), nb::arg().none());
+      .def("reset", &PictureEngine::reset, nb::call_guard<ReleasedGil>())
+      .def("start", start, nb::arg().none(), nb::arg())
+      .def("run", run, nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none(),
+           nb::arg().none());
 }
 
 }  // namespace

@@ -15,6 +15,8 @@ def noting(load):
     @functools.wraps(load)
     def load_and_note(path, *arguments, **options):
         model = load(path, *arguments, **options)
+        if not isinstance(path, str | Path):
+            return model
         file = Path(path, "saved_model.pb") if Path(path).is_dir() else Path(path)
         if file.is_file() and file.suffix in (".pb", ".meta"):
             loaded_files.append((file.name, file.read_bytes()))

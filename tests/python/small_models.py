@@ -1,7 +1,9 @@
 """Tiny models for the tests of the command and the package, and a way to run the command."""
 
 import json
+import os
 import subprocess
+import sys
 from pathlib import Path
 
 import tensorflow as tf
@@ -27,6 +29,15 @@ def command_error(*words, status=2, **options):
     done = command(*words, status=status, **options)
     assert done.stdout == ""
     return done.stderr
+
+
+def python(code, *arguments):
+    environment = {**os.environ, "PYTHONPATH": str(Path(thaw.__file__).parents[1])}
+    done = subprocess.run(
+        [sys.executable, "-c", code, *arguments], capture_output=True, text=True, timeout=120, env=environment
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
 
 
 def write_graph(path, build):

@@ -6,7 +6,6 @@ import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +13,7 @@ import small_models
 import tensorflow as tf
 import thaw
 from numpy.testing import assert_array_equal
+from small_models import python
 
 NUMBERS = (
     "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64 complex128"
@@ -32,15 +32,6 @@ def identity(tmp_path):
 @pytest.fixture(scope="module")
 def counter(tmp_path_factory):
     return small_models.counter(tmp_path_factory.mktemp("counter"))
-
-
-def python(code, *arguments):
-    environment = {**os.environ, "PYTHONPATH": str(Path(thaw.__file__).parents[1])}
-    done = subprocess.run(
-        [sys.executable, "-c", code, *arguments], capture_output=True, text=True, timeout=120, env=environment
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
 
 
 def test_describes_the_model(tmp_path):

@@ -234,8 +234,8 @@ Entry import_entry(const Config& model, Origin origin, WeightFile* weights, cons
                    ImportReport& report) {
   if (!is_model(model)) {
     refuse(
-        "the model is of the class {}, whose code is not in the file; load it in Keras and write a "
-        "SavedModel with model.export(FOLDER)",
+        "the model is of the class {}, whose code is not in the file; load it in Keras, and give a "
+        "tf.function of it to thaw.load in Python or write a SavedModel with model.export(FOLDER)",
         quote(class_of(model)));
   }
   require(options.signature.empty() && options.tags.empty(),

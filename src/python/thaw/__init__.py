@@ -4,7 +4,7 @@
 >>> model.run({"input": batch})
 """
 
-from ._errors import Error, InputError, InternalError, UnsupportedError
+from ._errors import Error, InputError, InternalError, TimedOutError, UnsupportedError
 from ._model import Model, Session, TensorSpec, load
 from ._pictures import Detection, ScoredClass
 from ._thaw import version as __version__
@@ -18,6 +18,7 @@ __all__ = [
     "ScoredClass",
     "Session",
     "TensorSpec",
+    "TimedOutError",
     "UnsupportedError",
     "__version__",
     "load",

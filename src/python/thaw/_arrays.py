@@ -8,13 +8,23 @@ from numpy.typing import NDArray
 from ._errors import InputError
 
 
+def from_dlpack(value: Any) -> object:
+    """A view of a tensor that speaks DLPack; `value` itself if numpy cannot view it, as on a GPU."""
+    if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
+        return value
+    try:
+        return np.from_dlpack(value)
+    except (BufferError, RuntimeError):
+        return value
+
+
 def plain_array(value: object, name: str, wanted: str) -> NDArray[Any]:
     """`value` as an aligned row-major array of numbers, for the input `name` of the type `wanted`."""
     try:
-        array = np.asarray(value)
+        array = np.asarray(from_dlpack(value))
         if array.dtype.kind == "O":
             array = np.array(array.tolist())
-    except ValueError as error:
+    except (ValueError, TypeError) as error:
         raise InputError(f"input {name} takes {wanted}, and its feed is not an array: {error}") from None
     if array.dtype.name == "bfloat16":
         array = array.astype(np.float32)
@@ -22,7 +32,7 @@ def plain_array(value: object, name: str, wanted: str) -> NDArray[Any]:
         fed = "strings" if array.dtype.kind in "SUT" else f"a {type(value).__name__} that is not all numbers"
         raise InputError(f"input {name} takes {wanted}, and was fed {fed}")
     native = {"g": "d", "G": "D"}.get(array.dtype.char, array.dtype.char)  # long doubles are rounded
-    return np.array(array, native, order="C")
+    return np.require(array, native, ["C_CONTIGUOUS", "ALIGNED"])
 
 
 def flatten_strings(value: object, name: str) -> tuple[tuple[int, ...], list[bytes | str]]:

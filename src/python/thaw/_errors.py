@@ -16,6 +16,12 @@ class UnsupportedError(Error, NotImplementedError):
     __module__ = "thaw"
 
 
+class TimedOutError(Error, TimeoutError):
+    """A run passed its `timeout`."""
+
+    __module__ = "thaw"
+
+
 class InternalError(Error, RuntimeError):
     """A fault of Thaw's or of the machine."""
 

@@ -1,12 +1,20 @@
+import math
 import operator
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+import pathlib
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import _thaw
+from . import _live, _thaw
+from ._futures import RunFuture
 from ._pictures import Detection, Picture, ScoredClass, plain_picture
 
 Path: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -25,31 +33,76 @@ class TensorSpec(NamedTuple):
     shape: tuple[int | None, ...] | None
 
 
-class Session:
+class _Runner:
+    """Runs a model on one set of variables: a session's, or with None the model's own."""
+
+    def __init__(self, engine: _thaw.Engine, state: _thaw.SessionState | None) -> None:
+        self._engine = engine
+        self._state = state
+
+    def run(
+        self,
+        feeds: Feeds = None,
+        signature: str | None = None,
+        *,
+        out: Mapping[str, Any] | None = None,
+        timeout: float | None = None,
+    ) -> Outputs:
+        """Runs the model on arrays by input name, or on one array, and returns its outputs by name.
+
+        The calls of a model with state take turns, and each continues from the last.
+
+        Args:
+            out: Arrays to write outputs to, by name, each of exactly its output's type and shape.
+            timeout: The seconds after which the run ends with `TimedOutError`.
+        """
+        stop = None if timeout is None else _thaw.Stop(float(timeout), False)
+        return self._engine.run(_as_dict(feeds), signature, self._state, dict(out) if out else None, stop)
+
+    def run_async(
+        self,
+        feeds: Feeds = None,
+        signature: str | None = None,
+        *,
+        out: Mapping[str, Any] | None = None,
+        timeout: float | None = None,
+    ) -> Future[Outputs]:
+        """Like `run`, on one of Thaw's threads. Leave the arrays as they are until the future is done.
+
+        The future's `cancel` also stops a run that has begun. `timeout` counts from this call.
+        """
+        stop = _thaw.Stop(math.inf if timeout is None else float(timeout), True)
+        given = dict(feeds) if isinstance(feeds, Mapping) else feeds
+        run = partial(self._engine.run, given, signature, self._state, dict(out) if out else None, stop)
+        future = RunFuture[Outputs](stop)
+        self._engine.start(self._state, partial(future._fulfil, run))
+        return future
+
+    def reset(self) -> None:
+        """Gives the variables their saved values again."""
+        (self._state or self._engine).reset()
+
+
+class Session(_Runner):
     """A model's variables, apart from those of its other sessions. It serves one caller at a time."""
 
     __module__ = "thaw"
 
     def __init__(self, model: "Model") -> None:
-        self._engine = model._engine
-        self._state = _thaw.SessionState()
+        super().__init__(model._engine, _thaw.SessionState())
 
-    def run(self, feeds: Feeds = None, signature: str | None = None) -> Outputs:
-        """Like `Model.run`, on this session's variables."""
-        return self._engine.run(_as_dict(feeds), signature, self._state)
-
-    def reset(self) -> None:
-        """Gives the variables their saved values again."""
-        self._state.reset()
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a thaw.Session cannot be pickled; pickle its model, and start a session from that")
 
 
-class Model:
+class Model(_Runner):
     """What `load` returns. Any number of threads may use it at once."""
 
     __module__ = "thaw"
 
-    def __init__(self, engine: _thaw.Engine) -> None:
-        self._engine = engine
+    def __init__(self, engine: _thaw.Engine, machine: dict[str, Any]) -> None:
+        super().__init__(engine, None)
+        self._machine = machine  # the options of `load` that a plan does not hold
 
     @property
     def inputs(self) -> list[TensorSpec]:
@@ -65,13 +118,6 @@ class Model:
     def signatures(self) -> list[str]:
         """The signatures that `run` takes, the default one first."""
         return self._engine.signatures()
-
-    def run(self, feeds: Feeds = None, signature: str | None = None) -> Outputs:
-        """Runs the model on arrays by input name, or on one array, and returns its outputs by name.
-
-        The calls of a model with state take turns, and each continues from the last.
-        """
-        return self._engine.run(_as_dict(feeds), signature, None)
 
     def detect(self, picture: Picture, threshold: float = 0.5) -> list[Detection]:
         """What a detector finds, best first.
@@ -98,13 +144,25 @@ class Model:
         """
         self._engine.save(os.fsencode(path), opset or 0, (layout or "").encode())
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A pickle holds the model's plan, so it needs none of the files that the model came from."""
+        with tempfile.TemporaryDirectory() as folder:
+            plan = pathlib.Path(folder, "model.thaw")
+            self.save(plan)
+            return Model._from_plan, (plan.read_bytes(), self._machine)
+
+    @classmethod
+    def _from_plan(cls, plan: bytes, machine: dict[str, Any]) -> "Model":
+        """Pickles hold this method's name."""
+        return load(_File(b"the pickled model", plan), **machine)
+
     def __repr__(self) -> str:
         inputs, outputs = ([spec.name for spec in specs] for specs in (self.inputs, self.outputs))
         return f"<thaw.Model from {inputs} to {outputs}>"
 
 
 def load(
-    path: Path,
+    path: Path | Any,
     *,
     inputs: Iterable[str] | None = None,
     outputs: Iterable[str] | None = None,
@@ -128,6 +186,9 @@ def load(
 ) -> Model:
     """Loads a model's file or folder, whose format is recognised by its content.
 
+    In place of a path it takes a GraphDef; or a Keras model, a tf.function or a concrete function, which the
+    caller's own TensorFlow traces, custom layers and all.
+
     Args:
         inputs, outputs: Any tensors of the graph, which is cut there.
         shape: Dimensions to fix, by input name; None or -1 leaves one open.
@@ -140,31 +201,62 @@ def load(
         preprocess, channels, mean, std, resize, orientation: How `detect` and `classify` prepare a picture.
         labels: A file of class names.
     """
-    engine = _thaw.Engine(
-        os.fsencode(path),
-        _names(inputs),
-        _names(outputs),
-        _shapes(shape),
-        {name: _as_text(value) for name, value in (set or {}).items()},
-        os.fsencode(weights or ""),
-        signature or "",
-        _names(tags),
-        precision,
-        device,
-        operator.index(threads or 0),
-        {
-            "detections": detections or "",
-            "anchors": os.fsencode(anchors or ""),
-            "preprocess": preprocess or "",
-            "channels": channels or "",
-            "mean": _numbers(mean),
-            "std": _numbers(std),
-            "resize": resize or "",
-            "orientation": orientation or "",
-            "labels": os.fsencode(labels or ""),
-        },
-    )
-    return Model(engine)
+    with _as_file(path) as file:
+        engine = _thaw.Engine(
+            file.path,
+            file.contents,
+            file.hidden_path,
+            _names(inputs) or file.inputs,
+            _names(outputs) or file.outputs,
+            _shapes(shape),
+            {name: _as_text(value) for name, value in (set or {}).items()},
+            os.fsencode(weights or ""),
+            signature or "",
+            _names(tags),
+            precision,
+            device,
+            operator.index(threads or 0),
+            {
+                "detections": detections or "",
+                "anchors": os.fsencode(anchors or ""),
+                "preprocess": preprocess or "",
+                "channels": channels or "",
+                "mean": _numbers(mean),
+                "std": _numbers(std),
+                "resize": resize or "",
+                "orientation": orientation or "",
+                "labels": os.fsencode(labels or ""),
+            },
+        )
+    return Model(engine, {"precision": precision, "device": device, "threads": threads})
+
+
+@dataclass
+class _File:
+    """What the engine loads. With `contents` or `hidden_path`, `path` is only its name in messages."""
+
+    path: bytes
+    contents: bytes | None = None
+    hidden_path: bytes = b""
+    # A SavedModel sorts these names; this is their order.
+    inputs: list[str] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+
+
+@contextmanager
+def _as_file(source: Any) -> Iterator[_File]:
+    if isinstance(source, str | bytes | os.PathLike):
+        yield _File(os.fsencode(source))
+    elif isinstance(source, _File):
+        yield source
+    elif _live.is_graph_def(source):
+        yield _File(b"the GraphDef", source.SerializeToString())
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            names = _live.export(source, folder)
+            yield _File(
+                b"the traced model", None, os.fsencode(folder), list(names.inputs), list(names.outputs)
+            )
 
 
 def _as_dict(feeds: Feeds) -> object:

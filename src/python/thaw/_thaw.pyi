@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
@@ -6,6 +7,12 @@ _Specs: TypeAlias = list[tuple[str, str, list[int] | None]]
 
 version: str
 
+def close_background() -> None: ...
+
+class Stop:
+    def __init__(self, seconds: float, is_in_background: bool, /) -> None: ...
+    def cancel(self) -> None: ...
+
 class SessionState:
     def reset(self) -> None: ...
 
@@ -13,6 +20,8 @@ class Engine:
     def __init__(
         self,
         path: bytes,
+        contents: bytes | None,
+        hidden_path: bytes,
         inputs: list[str],
         outputs: list[str],
         shapes: dict[str, list[int]],
@@ -34,6 +43,14 @@ class Engine:
         self, picture: object, threshold: float, /
     ) -> list[tuple[tuple[float, float, float, float], float, int, str]]: ...
     def classify(self, picture: object, top: int, /) -> list[tuple[float, int, str]]: ...
+    def reset(self) -> None: ...
+    def start(self, session: SessionState | None, task: Callable[[], None], /) -> None: ...
     def run(
-        self, feeds: object, signature: str | None, session: SessionState | None, /
+        self,
+        feeds: object,
+        signature: str | None,
+        session: SessionState | None,
+        out: dict[str, Any] | None,
+        stop: Stop | None,
+        /,
     ) -> dict[str, NDArray[Any]]: ...
