@@ -2,14 +2,16 @@
 
 #include "cpu/choosers.h"
 #include "cpu/kernels/simd/api.h"
+#include "ops/attention.h"
 #include "ops/bottleneck.h"
 #include "ops/candidates.h"
 #include "ops/conv.h"
-#include "ops/elementwise.h"
 #include "ops/fused.h"
+#include "ops/layer_norm.h"
 #include "ops/matmul.h"
 #include "ops/padded_pool.h"
 #include "ops/pool.h"
+#include "ops/recurrence.h"
 #include "ops/reduce.h"
 #include "rewrite/rules.h"
 #include "rewrite/window_rules.h"
@@ -27,17 +29,19 @@ bool has_float_work(const KernelSite& site) {
 class CpuBackend : public Backend {
  public:
   std::vector<Rules> phases() const override {
-    return {activation_rules(),
+    return {compound_rules(),
             fusion_rules(),
             {{"move_stride_into_producer", &op::fused_conv, move_stride_into_producer},
              {"fold_padding_into_pool", &op::pool, fold_padding_into_pool}},
             {{"fuse_bottleneck", &op::fused_conv, cpu::fuse_bottleneck}},
             candidate_rules(),
-            demand_rules()};
+            demand_rules(),
+            formula_rules()};
   }
 
   Kernel choose_kernel(const KernelSite& site) const override {
-    if (!has_float_work(site)) return {};
+    if (site.node.is(op::recurrence)) return cpu::choose_recurrence(site, workshop_);
+    if (!has_float_work(site)) return cpu::choose_for_small_integers(site);
     const Fusion* fusion = Fusion::of(site.node.op());
     const OpDef* op = fusion ? fusion->core : &site.node.op();
     if (op == &op::conv) return cpu::choose_conv(site, workshop_);
@@ -46,11 +50,11 @@ class CpuBackend : public Backend {
     if (op == &op::fused_bottleneck) return cpu::choose_bottleneck(site, workshop_);
     if (op == &op::conv_on_demand) return cpu::choose_conv_on_demand(site, workshop_);
     if (op == &op::pool || op == &op::padded_pool) return cpu::choose_pool(site);
-    if (op == &op::unary || op == &op::activation) return cpu::choose_unary(site);
-    if (op == &op::binary) return cpu::choose_binary(site);
+    if (op == &op::attention) return cpu::choose_attention(site);
+    if (op == &op::layer_norm) return cpu::choose_layer_norm(site);
     if (op == &op::reduce) return cpu::choose_reduce(site);
     if (op == &op::softmax) return cpu::choose_softmax(site);
-    return {};
+    return cpu::choose_elementwise(site);
   }
 
  private:

@@ -26,9 +26,14 @@ Kernel choose_bottleneck(const KernelSite& site, Workshop& workshop);
 Kernel choose_conv_on_demand(const KernelSite& site, Workshop& workshop);
 
 Kernel choose_pool(const KernelSite& site);
-Kernel choose_unary(const KernelSite& site);
-Kernel choose_binary(const KernelSite& site);
+Kernel choose_elementwise(const KernelSite& site);  // for any op
+Kernel choose_attention(const KernelSite& site);
+Kernel choose_layer_norm(const KernelSite& site);
 Kernel choose_reduce(const KernelSite& site);
 Kernel choose_softmax(const KernelSite& site);
+
+// These two take other types and empty tensors as well, and the second any op.
+Kernel choose_recurrence(const KernelSite& site, Workshop& workshop);
+Kernel choose_for_small_integers(const KernelSite& site);
 
 }  // namespace thaw::core::cpu

@@ -1,123 +1,123 @@
-// Chooses the kernels of elementwise ops.
-#include "ops/elementwise.h"
-
+// Runs elementwise ops, alone or as a formula.
 #include "base/parallel.h"
-#include "cpu/fused_operands.h"
-#include "cpu/kernels/simd/api.h"
+#include "cpu/choosers.h"
+#include "cpu/kernels/scratch.h"
+#include "cpu/steps.h"
 #include "ops/strided.h"
 
 namespace thaw::core::cpu {
 namespace {
 
-// Threads get whole groups of elements, so that they share no cache line.
-constexpr int64_t kGroup = 64;
+constexpr int64_t kGroup = 64;    // threads get whole groups of elements, so that they share no cache line
+constexpr int64_t kBlock = 1024;  // elements of an intermediate value, a few of which fit the nearest cache
 
-void for_groups(int64_t count, int64_t cost_of_group, FunctionRef<void(int64_t first, int64_t count)> run) {
-  parallel_ranges(ceil_div(count, kGroup), cost_of_group, [&](int64_t begin, int64_t end) {
-    run(begin * kGroup, std::min(end * kGroup, count) - begin * kGroup);
-  });
-}
-
-std::optional<simd::Arithmetic> arithmetic_of(const Attrs& attrs) {
-  switch (binary_function(attrs)) {
-    case Binary::add:
-      return simd::Arithmetic::add;
-    case Binary::sub:
-      return simd::Arithmetic::sub;
-    case Binary::mul:
-      return simd::Arithmetic::mul;
-    case Binary::div:
-      return simd::Arithmetic::div;
-    case Binary::minimum:
-      return simd::Arithmetic::minimum;
-    case Binary::maximum:
-      return simd::Arithmetic::maximum;
-    default:
-      return std::nullopt;
-  }
-}
-
-// A broadcast as the fewest nested loops. The inner two are the vector kernel's rows and columns.
-class BroadcastKernel {
+// A broadcast as the fewest nested loops. The inner two are the vector kernels' rows and columns.
+class FormulaKernel {
  public:
-  BroadcastKernel(simd::Arithmetic function, const Shape& a, const Shape& b, const Shape& result)
-      : function_(function) {
-    const PerAxis a_strides = broadcast_strides(a, result.rank());
-    const PerAxis b_strides = broadcast_strides(b, result.rank());
-    for (int axis = result.rank() - 1; axis >= 0; --axis) {
-      const Loop next{result[axis], a_strides[axis], b_strides[axis]};
-      if (next.count == 1) continue;
-      Loop* inner = loops_.empty() ? nullptr : &loops_.back();
-      if (inner && next.a_step == inner->count * inner->a_step &&
-          next.b_step == inner->count * inner->b_step) {
-        inner->count *= next.count;
-      } else {
-        loops_.push_back(next);
-      }
-    }
-    if (loops_.empty()) loops_.push_back({1, 1, 1});
+  FormulaKernel(const KernelSite& site, FormulaSteps steps)
+      : steps_(std::move(steps)), operands_(std::ssize(site.inputs)) {
+    find_loops(site);
+    place_steps();
   }
 
   void operator()(KernelCall& k) const {
-    const float* a = k[0].data<float>();
-    const float* b = k[1].data<float>();
     Tensor& output = k.output();
-    float* to = output.data<float>();
-    const Loop& columns = loops_[0];
-    if (loops_.size() == 1) {
-      return for_groups(columns.count, kGroup / 2, [&](int64_t first, int64_t count) {
-        simd::combine(function_, {a + first * columns.a_step, 0, columns.a_step == 0},
-                      {b + first * columns.b_step, 0, columns.b_step == 0}, to + first, 1, count);
-      });
-    }
-    parallel_ranges(output.size() / columns.count, columns.count / 2 + 8, [&](int64_t row, int64_t end) {
-      while (row < end) row += run_rows(a, b, to, row, end - row);
+    float* const to = output.data<float>();
+    const int64_t size = output.size();
+    parallel_ranges(ceil_div(size, kGroup), cost_of_group_, [&](int64_t begin, int64_t end) {
+      float* const scratch = place_count_ > 0 ? thread_scratch(place_count_ * kBlock) : nullptr;
+      const int64_t last = std::min(end * kGroup, size);
+      for (int64_t first = begin * kGroup; first < last;)
+        first += run_block(k, first, last - first, scratch, to + first);
     });
   }
 
  private:
-  struct Loop {
-    int64_t count, a_step, b_step;
-  };
+  int64_t stride(size_t loop, int64_t operand) const { return strides_[loop * operands_ + operand]; }
 
-  // Runs as many of `most` rows as are evenly spaced, and says how many.
-  int64_t run_rows(const float* a, const float* b, float* to, int64_t first, int64_t most) const {
-    const Loop& columns = loops_[0];
-    const Loop& rows = loops_[1];
-    int64_t rest = first;
-    for (size_t i = 1; rest > 0; rest /= loops_[i++].count) {
-      a += rest % loops_[i].count * loops_[i].a_step;
-      b += rest % loops_[i].count * loops_[i].b_step;
+  void find_loops(const KernelSite& site) {
+    const Shape& result = site.outputs[0].shape;
+    std::array<PerAxis, kMostFormulaSteps> strides;
+    for (int64_t i = 0; i < operands_; ++i) strides[i] = broadcast_strides(site[i].shape(), result.rank());
+    counts_.reserve(result.rank() + 2);
+    strides_.reserve(counts_.capacity() * operands_);
+    for (int axis = result.rank() - 1; axis >= 0; --axis) {
+      if (result[axis] == 1) continue;
+      bool continues = !counts_.empty();
+      for (int64_t i = 0; continues && i < operands_; ++i)
+        continues = strides[i][axis] == counts_.back() * stride(counts_.size() - 1, i);
+      if (continues) {
+        counts_.back() *= result[axis];
+        continue;
+      }
+      counts_.push_back(result[axis]);
+      for (int64_t i = 0; i < operands_; ++i) strides_.push_back(strides[i][axis]);
     }
-    const int64_t count = std::min(most, rows.count - first % rows.count);
-    simd::combine(function_, {a, rows.a_step, columns.a_step == 0}, {b, rows.b_step, columns.b_step == 0},
-                  to + first * columns.count, count, columns.count);
-    return count;
+    counts_.resize(std::max<size_t>(counts_.size(), 2), 1);
+    strides_.resize(counts_.size() * operands_, 0);
   }
 
-  simd::Arithmetic function_;
-  std::vector<Loop> loops_;  // the innermost first
+  // A block of scratch memory is used again once its value has been read for the last time.
+  void place_steps() {
+    std::array<size_t, kMostFormulaSteps> last_reads{};
+    std::array<size_t, kMostFormulaSteps> free_from{};
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      for (const int64_t argument : steps_[i].arguments) {
+        if (argument != FormulaStep::kNone) last_reads[argument] = i;
+      }
+    }
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      if (steps_[i].kind == FormulaStep::operand) continue;
+      cost_of_group_ += steps_[i].activation.kind > FusedActivation::leaky_relu ? 2 * kGroup : kGroup / 2;
+      if (i + 1 == steps_.size()) break;
+      const auto place =
+          std::ranges::find_if(free_from, [&](size_t from) { return from <= i; }) - free_from.begin();
+      free_from[place] = last_reads[i];
+      places_[i] = static_cast<uint8_t>(place);
+      place_count_ = std::max(place_count_, place + 1);
+    }
+  }
+
+  // Runs whole rows that are evenly spaced, or else a part of one, and says how many elements that was.
+  int64_t run_block(const KernelCall& k, int64_t first, int64_t most, float* scratch, float* to) const {
+    if (place_count_ > 0) most = std::min(most, kBlock);
+    PerAxis at{};
+    size_t loops = 0;
+    for (; first > 0; first /= counts_[loops++]) at[loops] = first % counts_[loops];
+    const int64_t columns = std::min(most, counts_[0] - at[0]);
+    const int64_t rows = columns < counts_[0] ? 1 : std::min(most / columns, counts_[1] - at[1]);
+
+    std::array<simd::Operand, kMostFormulaSteps> values;
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      const FormulaStep& step = steps_[i];
+      if (step.kind == FormulaStep::operand) {
+        values[i] = {k[static_cast<int>(step.index)].data<float>(), stride(1, step.index),
+                     stride(0, step.index) == 0};
+        for (size_t loop = 0; loop < loops; ++loop) values[i].data += at[loop] * stride(loop, step.index);
+      } else {
+        float* const place = i + 1 < steps_.size() ? scratch + places_[i] * kBlock : to;
+        run_step(step, values.data(), place, rows, columns);
+        values[i] = {place, columns, false};
+      }
+    }
+    return rows * columns;
+  }
+
+  FormulaSteps steps_;
+  int64_t operands_;
+  Ints counts_;   // of the loops, the innermost first
+  Ints strides_;  // for each loop, those of all operands
+  std::array<uint8_t, kMostFormulaSteps> places_{};
+  int64_t place_count_ = 0;
+  int64_t cost_of_group_ = 0;
 };
 
 }  // namespace
 
-Kernel choose_unary(const KernelSite& site) {
-  const std::optional<FusedActivation> activation = activation_of(site.node);
-  if (!activation) return {};
-  return {"vector", [activation = kernel_activation(*activation)](KernelCall& k) {
-            const float* from = k[0].data<float>();
-            float* to = k.output().data<float>();
-            const int64_t cost = activation.kind <= Activation::leaky_relu ? kGroup / 2 : kGroup * 2;
-            for_groups(k[0].size(), cost, [&](int64_t first, int64_t count) {
-              simd::activate(activation, from + first, to + first, count);
-            });
-          }};
-}
-
-Kernel choose_binary(const KernelSite& site) {
-  const std::optional<simd::Arithmetic> function = arithmetic_of(site.node.attrs());
-  if (!function) return {};
-  return {"vector", BroadcastKernel(*function, site[0].shape(), site[1].shape(), site.outputs[0].shape)};
+Kernel choose_elementwise(const KernelSite& site) {
+  FormulaSteps steps = steps_of(site.node);
+  if (steps.empty()) return {};
+  return {"vector", FormulaKernel(site, std::move(steps))};
 }
 
 }  // namespace thaw::core::cpu

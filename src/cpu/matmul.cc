@@ -1,11 +1,26 @@
 // Runs matrix products on the packed kernels.
 #include "base/parallel.h"
 #include "cpu/fused_operands.h"
+#include "cpu/kernels/few_rows.h"
 #include "cpu/kernels/gemm.h"
 #include "ops/strided.h"
 
 namespace thaw::core::cpu {
 namespace {
+
+constexpr int64_t kFewRows = 4;
+// A right side that is no constant is read where it lies, unless enough rows repay packing it.
+constexpr int64_t kMostRowsInPlace = 12;
+constexpr int64_t kMostWeightsInPlace = 4 << 10;  // for any number of rows
+constexpr int64_t kColumnBlock = 64;
+constexpr int64_t kRowBlock = 48;
+
+bool has_scale(const KernelSite& site) {
+  const Fusion& fusion = *Fusion::of(site.node.op());
+  return site.node.is(*fusion.fused) &&
+         !(site.is_constant(fusion.scale()) && std::ranges::all_of(site[fusion.scale()].elements<float>(),
+                                                                   [](float factor) { return factor == 1; }));
+}
 
 class MatrixProduct {
  public:
@@ -29,6 +44,10 @@ class MatrixProduct {
       a_strides_ = broadcast_strides(site[0].shape().slice(0, -2), batch_.rank());
       b_strides_ = broadcast_strides(site[1].shape().slice(0, -2), batch_.rank());
     }
+    const bool is_small =
+        transposes_b_ ? rows_per_product_ <= kFewRows
+                      : rows_per_product_ <= kMostRowsInPlace || depth_ * columns_ <= kMostWeightsInPlace;
+    reads_in_place_ = !constant_ && is_small && !has_scale(site);
   }
 
   void operator()(KernelCall& k) const {
@@ -75,13 +94,56 @@ class MatrixProduct {
                     .rows = RowGrid::of_matrix(rows_per_product_, depth_, columns_),
                     .epilogue = operands_.epilogue(k)};
     if (product.epilogue.residual) product.epilogue.residual += c_offset;
-    if (constant_) return multiply(product, constant_->front());
-    multiply(product, pack(b, operands_.scale(k), scratch_));
+    if (reads_in_place_) return run_in_place(product, b);
+    if (!constant_) return multiply(product, pack(b, operands_.scale(k), scratch_));
+    if (rows_per_product_ > kFewRows) return multiply(product, constant_->front());
+    const Epilogue& epilogue = product.epilogue;
+    multiply_few_rows({.rows = rows_per_product_,
+                       .a = {a, depth_},
+                       .c = product.c,
+                       .c_step = columns_,
+                       .bias = epilogue.bias,
+                       .addend = {epilogue.residual, columns_}},
+                      constant_->front());
+    activate(epilogue, product.c, rows_per_product_ * columns_);
+  }
+
+  static void activate(const Epilogue& epilogue, float* c, int64_t count) {
+    if (epilogue.activation.kind != Activation::identity) simd::activate(epilogue.activation, c, c, count);
+  }
+
+  // In blocks that do not depend on the threads.
+  void run_in_place(const Product& product, const float* b) const {
+    const int64_t across = ceil_div(columns_, kColumnBlock);
+    const int64_t cost =
+        std::min(rows_per_product_ + 2, kRowBlock) * depth_ * std::min(columns_, kColumnBlock) / 16;
+    parallel_ranges(across * ceil_div(rows_per_product_, kRowBlock), cost, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i)
+        run_block(product, b, i / across * kRowBlock, i % across * kColumnBlock);
+    });
+  }
+
+  void run_block(const Product& product, const float* b, int64_t row, int64_t column) const {
+    const Epilogue& epilogue = product.epilogue;
+    const int64_t offset = row * columns_ + column;
+    const simd::PlainProduct block{
+        .rows = std::min(kRowBlock, rows_per_product_ - row),
+        .depth = depth_,
+        .columns = std::min(kColumnBlock, columns_ - column),
+        .a = {product.a + row * depth_, depth_},
+        .b = transposes_b_ ? simd::Rows{b + column * depth_, depth_} : simd::Rows{b + column, columns_},
+        .c = product.c + offset,
+        .c_step = columns_,
+        .bias = epilogue.bias ? epilogue.bias + column : nullptr,
+        .addend = {epilogue.residual ? epilogue.residual + offset : nullptr, columns_}};
+    transposes_b_ ? simd::multiply_transposed(block) : simd::multiply_plain(block);
+    for (int64_t i = 0; i < block.rows; ++i) activate(epilogue, block.c + i * columns_, block.columns);
   }
 
   FusedOperands operands_;
   const BufferPool* scratch_;
   bool transposes_a_, transposes_b_;
+  bool reads_in_place_ = false;
   Shape batch_;
   int64_t rows_, depth_, columns_;
   int64_t rows_per_product_;

@@ -1,4 +1,4 @@
-// Chooses the kernels of sums, means and softmax.
+// Chooses the kernels of sums, means, maxima, layer normalisation and softmax.
 #include "base/parallel.h"
 #include "cpu/choosers.h"
 #include "cpu/kernels/simd/api.h"
@@ -50,16 +50,41 @@ void sum(const Blocks& blocks, const float* from, float divisor, float* to) {
   });
 }
 
+Kernel row_maxima(const Blocks& blocks) {
+  return {"vector", [rows = blocks.outer, columns = blocks.reduced](KernelCall& k) {
+            const float* from = k[0].data<float>();
+            float* to = k.output().data<float>();
+            parallel_ranges(rows, columns / 4 + 16, [&](int64_t begin, int64_t end) {
+              simd::max_rows(from + begin * columns, end - begin, columns, to + begin);
+            });
+          }};
+}
+
 }  // namespace
 
 Kernel choose_reduce(const KernelSite& site) {
   const Reduction function = reduction_function(site.node.attrs());
-  if (function != Reduction::sum && function != Reduction::mean) return {};
+  if (function != Reduction::sum && function != Reduction::mean && function != Reduction::max) return {};
   const std::optional<Blocks> blocks = split_at_axes(site[0].shape(), site[1].to_ints());
   if (!blocks || blocks->reduced == 1) return {};
+  if (function == Reduction::max) return blocks->inner == 1 ? row_maxima(*blocks) : Kernel();
   const float divisor = function == Reduction::mean ? static_cast<float>(blocks->reduced) : 1;
   return {"vector", [blocks = *blocks, divisor](KernelCall& k) {
             sum(blocks, k[0].data<float>(), divisor, k.output().data<float>());
+          }};
+}
+
+Kernel choose_layer_norm(const KernelSite& site) {
+  const Attrs& attrs = site.node.attrs();
+  return {"vector", [epsilon = static_cast<float>(attrs.real("epsilon")),
+                     centers = attrs.flag("centers")](KernelCall& k) {
+            const simd::Normalization how{k[1].data<float>(), k[2].data<float>(), epsilon, centers};
+            const int64_t columns = k[0].dim(-1);
+            const float* from = k[0].data<float>();
+            float* to = k.output().data<float>();
+            parallel_ranges(k[0].size() / columns, columns + 64, [&](int64_t begin, int64_t end) {
+              simd::normalize_rows(how, from + begin * columns, end - begin, columns, to + begin * columns);
+            });
           }};
 }
 

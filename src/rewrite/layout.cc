@@ -36,16 +36,6 @@ Replacement skip_view_before_reshape(Node& node, Builder& builder) {
   return redo_on(node, Val(builder, view->input(0)));
 }
 
-// The permutation of a valid transpose, with its axes counted from the start.
-std::optional<Ints> permutation_of(const Node* node) {
-  if (!node || !node->is(op::transpose) || !node->output()->type.shape.has_rank()) return std::nullopt;
-  std::optional<Ints> permutation = known_ints(node->input(1));
-  if (permutation) {
-    for (int64_t& axis : *permutation) axis = node->output()->type.shape.normalize_axis(axis);
-  }
-  return permutation;
-}
-
 Ints inverse_of(const Ints& permutation) {
   Ints inverse(permutation.size());
   for (size_t i = 0; i < permutation.size(); ++i) inverse[permutation[i]] = static_cast<int64_t>(i);

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "ops/elementwise.h"
+#include "ops/layout.h"
 
 // Questions that rules ask of a graph.
 
@@ -37,6 +38,16 @@ inline std::optional<double> known_scalar(const Value* value) {
 inline std::optional<Ints> known_ints(const Value* value) {
   const Tensor* known = value->type.known_value();
   return known && is_integer(known->dtype()) ? std::optional(known->to_ints()) : std::nullopt;
+}
+
+// The permutation of a valid transpose, with its axes counted from the start.
+inline std::optional<Ints> permutation_of(const Node* node) {
+  if (!node || !node->is(op::transpose) || !node->output()->type.shape.has_rank()) return std::nullopt;
+  std::optional<Ints> permutation = known_ints(node->input(1));
+  if (permutation) {
+    for (int64_t& axis : *permutation) axis = node->output()->type.shape.normalize_axis(axis);
+  }
+  return permutation;
 }
 
 inline Vals inputs_of(const Node& node, Builder& builder) {

@@ -13,8 +13,16 @@ Rules control_rules();
 Rules layout_rules();
 Rules recognition_rules();
 
-// These make ops that are no part of the portable graph, and go before fusion_rules.
+// These make ops that are no part of the portable graph, out of several that are. They go before
+// fusion_rules.
+Rules compound_rules();
+
+// The groups of compound_rules, one a file.
 Rules activation_rules();
+Rules layer_norm_rules();
+Rules attention_rules();
+Rules recurrence_rules();
+Rules indexing_rules();
 
 // For backends whose convolutions and products take the ops of ops/fused.h.
 Rules fusion_rules();
@@ -22,5 +30,11 @@ Rules fusion_rules();
 // Two phases after fusion, with which a detector works only on the anchors whose scores can pass.
 Rules candidate_rules();
 Rules demand_rules();
+
+// These go last, as a formula hides its steps from other rules.
+Rules formula_rules();
+
+// Whether the graph, or the one that it is a region of, will be optimised again for the shapes of its inputs.
+bool awaits_shapes(const Graph& graph);
 
 }  // namespace thaw::core

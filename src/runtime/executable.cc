@@ -45,16 +45,6 @@ void optimise(Graph& graph, const Backend& backend) {
   }
 }
 
-// Little follows from the number of strings, as what is parsed from them has shapes of its own.
-bool gains_from_shapes(const Graph& graph) {
-  bool has_open_shape = false;
-  for (const auto& parameter : graph.parameters()) {
-    if (!is_plain(parameter->type.dtype)) return false;
-    has_open_shape |= !parameter->type.shape.is_static();
-  }
-  return has_open_shape;
-}
-
 void check_inputs(const Graph& graph, const std::vector<Tensor>& inputs) {
   require(inputs.size() == graph.parameters().size(), "the graph takes {} inputs, not {}",
           graph.parameters().size(), inputs.size());
@@ -113,7 +103,7 @@ Executable::Executable(std::unique_ptr<Graph> graph, std::shared_ptr<const Backe
     : parts_(std::make_unique<Parts>()) {
   const FlushDenormals flush;  // folding must give what a run would
   if (backend) optimise(*graph, *backend);
-  parts_->specialises = backend && gains_from_shapes(*graph);
+  parts_->specialises = backend && awaits_shapes(*graph);
   parts_->backend = std::move(backend);
   parts_->general = std::make_shared<Variant>(std::move(graph));
 }

@@ -2,7 +2,7 @@
 
 #include "base/parallel.h"
 #include "base/shape.h"
-#include "cpu/kernels/simd/api.h"
+#include "cpu/kernels/simd/products.h"
 #include "cpu/kernels/weight_memory.h"
 
 namespace thaw::core::cpu {
@@ -14,6 +14,8 @@ constexpr int64_t kStripRows = 32;
 void pack_strided(const float* from, const PackedMatrices::Source& source, int64_t rows, int64_t width,
                   int64_t padded_width, const float* scale, float* to) {
   if (width < padded_width) std::fill_n(to, rows * padded_width, 0.0F);
+  if (source.row_step == 1 && !scale)
+    return simd::transpose({from, source.column_step}, width, rows, to, padded_width);
   for (int64_t column = 0; column < width; ++column, from += source.column_step) {
     const float factor = scale ? scale[column] : 1;
     for (int64_t row = 0; row < rows; ++row)

@@ -2,7 +2,12 @@
 
 #include "cpu/every_target.h"
 #include "ops/activation.h"
+#include "ops/control.h"
+#include "ops/join.h"
+#include "ops/layer_norm.h"
+#include "ops/layout.h"
 #include "ops/reduce.h"
+#include "ops/shape.h"
 
 namespace thaw::core {
 namespace {
@@ -97,6 +102,86 @@ TEST_F(Elementwise, ArithmeticOnSpecialValues) {
       return binary(function, column, input(b, Tensor::of({count}, kSpecial)));
     });
   }
+}
+
+TEST_F(Elementwise, FormulasBroadcast) {
+  for (int i = 0; i < 60; ++i) {
+    check([&](Builder& b) {
+      const Shape shape = i % 10 == 0 ? Shape{3, random_.between(1, 9), 1500} : random_shape();
+      Vals values{input(b, shape)};
+      for (int64_t steps = random_.between(2, i % 7 == 0 ? 40 : 6); steps > 0; --steps) {
+        const Val other = random_.flip() ? input(b, broadcasting_to(shape))
+                                         : values[random_.between(0, std::ssize(values) - 1)];
+        const Binary function = random_.pick({Binary::add, Binary::sub, Binary::mul, Binary::maximum});
+        const Val next =
+            random_.flip() ? binary(function, values.back(), other) : binary(function, other, values.back());
+        values.push_back(random_.flip() ? next : tanh(next));
+      }
+      return values.back();
+    });
+  }
+}
+
+TEST_F(Elementwise, AFormulaComputesNothingTwice) {
+  const auto nodes_of = [&](FunctionRef<Vals(Val, Val)> body) {
+    const auto graph = make_graph([&](Builder& b) {
+      const Val x = float_input(b, {4, 5});
+      return body(x, float_input(b, {5}));
+    });
+    return Executable(graph->clone(), make_cpu_backend()).graph().nodes().size();
+  };
+  EXPECT_EQ(nodes_of([](Val x, Val y) { return Vals{exp(x + y) / tanh(x + y) - x}; }), 1);
+  EXPECT_EQ(nodes_of([](Val x, Val y) { return Vals{x * exp(y)}; }), 2);
+  EXPECT_EQ(nodes_of([](Val x, Val y) { return Vals{x + y, exp(x + y)}; }), 2);
+}
+
+// Open dimensions that look equal may turn out to broadcast.
+TEST_F(Elementwise, AFormulaTakesOperandsThatRepeat) {
+  check([&](Builder& b) {
+    const Val size = cast(input(b, Tensor::of<float>({2}, {3, 1})), DType::int32);
+    const Val column = reshape(input(b, {3}), size);
+    return exp(column) * (column + 1) + input(b, {3, 20});
+  });
+  kernels_.clear();
+}
+
+TEST_F(Elementwise, LayerNorm) {
+  for (const int64_t columns : {1, 3, 16, 45, 5000}) {
+    for (const bool centers : {false, true}) {
+      check([&](Builder& b) {
+        const Val x = input(b, random_.floats({random_.between(1, 30), columns}, 1, 3));
+        return build(op::layer_norm, {x, constant(b, {columns}), constant(b, {columns})},
+                     {{"epsilon", 0.01}, {"centers", centers}});
+      });
+    }
+  }
+}
+
+TEST_F(Elementwise, MaximaOfRows) {
+  for (const int64_t columns : {2, 16, 45, 100}) {
+    Tensor x = random_.floats({columns + 1, columns}, -3, -1);
+    for (int64_t i = 0; i < columns; ++i) x.data<float>()[i * columns + i] = i % 2 == 0 ? NAN : -0.5F;
+    check([&](Builder& b) { return reduce(Reduction::max, input(b, x), Ints{1}); });
+  }
+}
+
+TEST_F(Elementwise, SmallIntegersInALoop) {
+  check([&](Builder& b) {
+    const Val zero = b.number(0, DType::int32);
+    const Vals last = while_loop(
+        b, {zero, zero, b.ints({1})},
+        [](const Vals& v) { return logical_and(less(v[0], 9), greater_equal(v[0], 0)); },
+        [](const Vals& v) {
+          const Val slow = v[0] / 3;
+          const Val sum = reduce(Reduction::sum,
+                                 stack({slow, dim(v[2], 0), cast(equal(slow, 1), DType::int32)}), Ints{0});
+          return Vals{v[0] + 1, v[1] * 3 - sum,
+                      concat({v[2], tile(v[0].builder().ints({1}), stack({slow}))}, 0)};
+        });
+    return last[1];
+  });
+  EXPECT_TRUE(kernels_.contains("scalar") && kernels_.contains("remembered"));
+  kernels_.clear();
 }
 
 TEST_F(Elementwise, SumsAndMeansOverNeighbouringAxes) {

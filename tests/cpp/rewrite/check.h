@@ -18,7 +18,7 @@ inline std::unique_ptr<Graph> rewritten(FunctionRef<Vals(Builder&)> body, std::v
   }
   const std::vector<Tensor> before = run_plainly(*graph, inputs);
   rewrite(*graph, portable_rules());
-  rewrite(*graph, activation_rules());
+  rewrite(*graph, compound_rules());
   rewrite(*graph, fusion_rules());
   const std::vector<Tensor> after = run_plainly(*graph, inputs);
   for (size_t i = 0; i < before.size(); ++i) EXPECT_TRUE(agree(after[i], before[i])) << to_string(*graph);

@@ -1,0 +1,54 @@
+#include "cpu/steps.h"
+
+#include "cpu/fused_operands.h"
+
+namespace thaw::core::cpu {
+namespace {
+
+simd::Arithmetic arithmetic_of(Binary function) {
+  switch (function) {
+    case Binary::add:
+      return simd::Arithmetic::add;
+    case Binary::sub:
+      return simd::Arithmetic::sub;
+    case Binary::mul:
+      return simd::Arithmetic::mul;
+    case Binary::div:
+      return simd::Arithmetic::div;
+    case Binary::minimum:
+      return simd::Arithmetic::minimum;
+    default:
+      return simd::Arithmetic::maximum;
+  }
+}
+
+// Whether its rows could be taken for one long one.
+bool is_seamless(const simd::Operand& x, int64_t columns) { return x.row_step == (x.repeats ? 0 : columns); }
+
+void activate(const Activation& activation, simd::Operand x, float* to, int64_t rows, int64_t columns) {
+  if (x.repeats) {
+    for (int64_t row = 0; row < rows; ++row)
+      std::fill_n(to + row * columns, columns, x.data[row * x.row_step]);
+    x = {to, columns, false};
+  }
+  if (is_seamless(x, columns)) return simd::activate(activation, x.data, to, rows * columns);
+  for (int64_t row = 0; row < rows; ++row)
+    simd::activate(activation, x.data + row * x.row_step, to + row * columns, columns);
+}
+
+}  // namespace
+
+void run_step(const FormulaStep& step, const simd::Operand* values, float* to, int64_t rows,
+              int64_t columns) {
+  const simd::Operand& x = values[step.arguments[0]];
+  if (step.kind == FormulaStep::activate)
+    return activate(kernel_activation(step.activation), x, to, rows, columns);
+  const simd::Operand& y = values[step.arguments[1]];
+  if (step.kind == FormulaStep::select)
+    return simd::select(x, y, values[step.arguments[2]], to, rows, columns);
+  const bool is_flat = is_seamless(x, columns) && is_seamless(y, columns);
+  simd::combine(arithmetic_of(step.function), x, y, to, is_flat ? 1 : rows,
+                is_flat ? rows * columns : columns);
+}
+
+}  // namespace thaw::core::cpu
