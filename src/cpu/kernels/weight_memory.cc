@@ -15,16 +15,26 @@ namespace thaw::core::cpu {
 namespace {
 
 constexpr int64_t kHugePage = 2 << 20;
-constexpr int64_t kSlabBytes = 64 << 20;   // of address space
-constexpr int64_t kSmallBytes = 64 << 10;  // a model with only such weights should not cost a huge page
+constexpr int64_t kSlabBytes = 64 << 20;  // of address space
+// Huge pages make a large model 7% faster. A small one gains nothing, and a virtual machine that has handed
+// its free huge pages back to the host takes ten times as long to fault one in as the small pages it still
+// has.
+constexpr int64_t kBytesOnSmallPages = 16 << 20;
+constexpr int64_t kSmallStep = 256 << 10;
+constexpr int64_t kSmallBytes = 64 << 10;
 
 // Hands out its memory in order.
 struct Slab {
-  explicit Slab(int64_t bytes) : memory(allocate_bytes(bytes)), size(bytes) {}
+  Slab(int64_t bytes, int64_t on_small_pages)
+      : memory(allocate_bytes(bytes)), size(bytes), first_huge(on_small_pages) {
+    madvise(memory.get(), first_huge, MADV_NOHUGEPAGE);
+  }
+  int64_t fault_step(int64_t offset) const { return offset < first_huge ? kSmallStep : kHugePage; }
   char* at(int64_t offset) const { return static_cast<char*>(memory.get()) + offset; }
 
   std::shared_ptr<void> memory;
   int64_t size;
+  int64_t first_huge;
   int64_t used = 0;
   int64_t touched = 0;
 };
@@ -56,21 +66,23 @@ std::shared_ptr<void> allocate_weights(size_t bytes) {
   std::unique_lock lock(slab_mutex());
   std::shared_ptr<Slab> slab = current.lock();
   if (!slab || slab->size - slab->used < size) {
-    current = slab = std::make_shared<Slab>(std::max(kSlabBytes, round_up(size, kHugePage)));
+    current = slab = std::make_shared<Slab>(std::max(kSlabBytes, round_up(size, kHugePage)),
+                                            slab ? 0 : kBytesOnSmallPages);
   }
   const int64_t begin = slab->used;
   const int64_t end = slab->used += size;
-  const int64_t first_fresh = slab->touched;
-  const int64_t step = kHugePage * std::min(parallel_threads(), 2);
-  if (end > slab->touched)
-    slab->touched = std::min(slab->size, first_fresh + round_up(end - first_fresh, step));
-  const int64_t fresh_pages = (slab->touched - first_fresh) / kHugePage;
+  Ints fresh;  // a step for each of two threads, at the least
+  while (slab->touched < slab->size &&
+         (slab->touched < end || fresh.size() % std::min(parallel_threads(), 2) != 0)) {
+    fresh.push_back(slab->touched);
+    slab->touched += slab->fault_step(slab->touched);
+  }
   lock.unlock();
 
   // Two threads that write to one fresh huge page would both clear one. This writes nothing, so it is safe
   // on a page that another caller has been given meanwhile.
-  parallel_for(fresh_pages, [&](int64_t page) {
-    madvise(slab->at(first_fresh + page * kHugePage), kHugePage, MADV_POPULATE_WRITE);
+  parallel_for(std::ssize(fresh), [&](int64_t i) {
+    madvise(slab->at(fresh[i]), slab->fault_step(fresh[i]), MADV_POPULATE_WRITE);
   });
   return {slab->at(begin), [slab, begin, end](void* /*block*/) { give_back(*slab, begin, end); }};
 }
