@@ -151,7 +151,7 @@ Buffer view_of(const thaw_tensor& tensor) {
 }
 
 Tensor read_feed(const thaw_tensor& tensor) {
-  const Tensor view = view_of(tensor);
+  Tensor view = view_of(tensor);
   if (view.dtype() != DType::string) return view;
   core::Tensor strings = core::Tensor::allocate(core::DType::string, core::Shape(view.shape()));
   const auto* given = static_cast<const thaw_string*>(tensor.data);
