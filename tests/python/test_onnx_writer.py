@@ -112,6 +112,11 @@ def test_defaults_repeated_outputs_and_inputs_as_outputs():
         tf.constant([1, 2], name="fixed")
     model = load(graph, inputs=["x", "scale"], outputs=["b", "a", "x", "fixed"])
     check_written(model, {"x": floats(2), "scale": floats()})
+    with new_graph() as graph:
+        tf.multiply(v1.placeholder(tf.float32, [2], "x"), v1.placeholder_with_default(3.0, [], "scale"), "y")
+    check_written(load(graph), {"x": floats(2)}, {"x": floats(2), "scale": floats()})
+    for feeds, expected in [({"x": [1, 2]}, [3, 6]), ({"x": [1, 2], "scale": 2}, [2, 4])]:
+        assert thaw.load("m.onnx").run(feeds)["y"].tolist() == expected
 
 
 def test_ties_keep_their_order():
@@ -124,6 +129,18 @@ def test_ties_keep_their_order():
     check_written(load(graph), {"scores": floats(300).round(), "boxes": floats(300, 4).round()})
 
 
+@pytest.mark.parametrize("box_sets", [1, 3])
+def test_combined_nms(box_sets):
+    with new_graph() as graph:
+        boxes = v1.placeholder(tf.float32, [None, None, box_sets, 4], "boxes")
+        scores = v1.placeholder(tf.float32, [None, None, 3], "scores")
+        results = tf.image.combined_non_max_suppression(boxes, scores, 4, 10, 0.2, 0.5, box_sets > 1)
+        names = [tf.identity(result).op.name for result in results]
+    feeds = ({"boxes": floats(2, n, box_sets, 4), "scores": floats(2, n, 3)} for n in (2, 40))
+    check_written(load(graph, outputs=names), *feeds)
+
+
+@pytest.mark.filterwarnings("ignore:.*(anchors|recipe)")
 @pytest.mark.parametrize("form", ["boxes", "table"])
 def test_detections(form, tmp_path):
     path = tmp_path / "heads.pb"

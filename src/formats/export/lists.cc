@@ -19,8 +19,9 @@ struct Family {
   std::optional<Shape> declared;
   std::vector<Shape> stored;
   bool grows = false;
-  bool is_read = false;     // more than its length
-  bool is_blocked = false;  // something other than the ops below makes or reads one
+  bool is_concatenated = false;  // which may give any length to an element that is not written
+  bool is_read = false;          // more than its length
+  bool is_blocked = false;       // something other than the ops below makes or reads one
   Shape shape = Shape::unranked();
 
   bool is_stackable() const { return !is_blocked && dtype && !is_object(*dtype) && shape.has_rank(); }
@@ -89,6 +90,7 @@ class Families {
     if (node.is(op::list_scatter)) of(node.input(0)).stored.push_back(node.input(1)->type.shape.slice(1));
     const bool is_known = changes_list(node) || node.is(op::list_get) || node.is(op::list_gather) ||
                           node.is(op::list_length) || node.is(op::list_concat);
+    if (node.is(op::list_concat)) of(node.input(0)).is_concatenated = true;
     if (is_known && !node.is(op::list_length)) of(node.input(0)).is_read = true;
     for (size_t i = is_known ? 1 : 0; i < node.inputs().size(); ++i) block(node.input(i));
     for (size_t i = changes_list(node) ? 1 : 0; i < node.outputs().size(); ++i) block(node.output(i));
@@ -102,6 +104,7 @@ class Families {
       shape = widen(shape.value_or(known), known);
     }
     family.shape = shape.value_or(family.is_read ? declared : Shape{});
+    if (family.is_concatenated && family.shape.rank() > 0) family.shape.set(0, kUnknown);
   }
 
   std::unordered_map<const Value*, const Value*> parents_;
@@ -171,7 +174,7 @@ bool counts_up(Val indices) {
 // Stores `rows` at `indices`, or from the start on.
 Held stored(Held list, Val rows, Val indices, bool may_grow) {
   rows = with_shape(rows, Shape{kUnknown} + list.family->shape);
-  if (list.is_blank && (!indices || counts_up(indices))) {
+  if (list.is_blank && !list.family->is_concatenated && (!indices || counts_up(indices))) {
     // The usual way to fill a loop's input. What is not written has the shape of what is.
     const Val spare = maximum(length(list.tensor) - length(rows), 0);
     const Tensor* known = spare.known_value();
@@ -221,7 +224,7 @@ Vals concatenated(const Held& list, Val element_shape, Val given_lengths) {
   const Val usual =
       select(less(index_axis(stated, 0, 0), 0), length(list.tensor, 1), index_axis(stated, 0, 0));
   const Val others = cut_axis(pad_axis(flat(as_long(given_lengths)), 0, 0, count, usual), 0, 0, count);
-  const Val lengths = list.is_open() ? select(less(written, 0), others, written) : written;
+  const Val lengths = select(less(written, 0), others, written);
   const Val longest = reduce(Reduction::max, pad_axis(lengths, 0, 1, 0), Ints{0});
   const Val all = with_room(list, count, longs(count.builder(), {longest, slice_axis(stated, 0, 1)}));
   const Val is_inside = less(positions(all, 1), expand_dims(lengths, 1));
@@ -312,8 +315,8 @@ class Translator {
     if (node.inputs().empty() || !family_of(node.input(0))) return false;
     const Held list = values_.at(node.input(0));
     if (node.is(op::list_set)) {
-      values_[node.output()] =
-          stored(list, expand_dims(operand(2), 0), expand_dims(as_scalar(operand(1)), 0), node.attrs().flag("grows"));
+      values_[node.output()] = stored(list, expand_dims(operand(2), 0), expand_dims(as_scalar(operand(1)), 0),
+                                      node.attrs().flag("grows"));
     } else if (node.is(op::list_scatter)) {
       values_[node.output()] = stored(list, operand(1), operand(2), node.attrs().flag("grows"));
     } else if (node.is(op::list_resize)) {

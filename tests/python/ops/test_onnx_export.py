@@ -2,6 +2,7 @@
 
 import importlib
 
+import numpy as np
 import onnx
 import pytest
 import thaw
@@ -10,39 +11,45 @@ from oracle import _Graph, assert_same
 
 # For each table, how many of its cases must at least be written when their shapes are known.
 LEAST_WRITTEN = {
-    "conv": 0,
-    "ctc": 0,
-    "datasets": 0,
-    "diagonal": 0,
-    "eight_bit": 0,
-    "elementwise": 0,
-    "identity": 0,
-    "image": 0,
-    "indexing": 0,
-    "linalg": 0,
-    "list": 0,
-    "normalization": 0,
-    "pool": 0,
-    "products": 0,
-    "quantize": 0,
-    "random": 0,
-    "reduce": 0,
-    "rnn": 0,
-    "search": 0,
-    "segment": 0,
-    "shape": 0,
-    "signal": 0,
-    "slice": 0,
-    "sparse": 0,
-    "strings": 0,
-    "tables": 0,
-    "variable": 0,
+    "conv": 65,
+    "ctc": 2,
+    "datasets": 18,
+    "diagonal": 27,
+    "eight_bit": 37,
+    "elementwise": 324,
+    "identity": 17,
+    "image": 71,
+    "indexing": 58,
+    "linalg": 9,
+    "list": 42,
+    "normalization": 28,
+    "pool": 31,
+    "products": 57,
+    "quantize": 79,
+    "random": 4,
+    "reduce": 154,
+    "rnn": 16,
+    "search": 42,
+    "segment": 51,
+    "shape": 131,
+    "signal": 1,
+    "slice": 47,
+    "sparse": 41,
+    "strings": 4,
 }
+
+
+def may_differ(case):
+    """Where the manual says so: TensorFlow's answer there follows from the order of its own comparisons."""
+    if case.op == "CombinedNonMaxSuppression":
+        scores = case.inputs[1].array
+        return np.unique(scores).size < scores.size
+    return case.op in ("MaxPool", "TopKV2") and np.isnan(case.inputs[0].array.astype(float)).any()
 
 
 def cases_of(table):
     [parameters] = importlib.import_module(f"test_{table}").test_op.pytestmark
-    return [case for case in parameters.args[1] if case.error is None]
+    return [case for case in parameters.args[1] if case.error is None and not may_differ(case)]
 
 
 def is_written_right(case, known, opset, path):
@@ -69,7 +76,7 @@ def is_written_right(case, known, opset, path):
         if any(node.op_type.startswith("Random") for node in written.graph.node):
             assert (results[name].shape, results[name].dtype) == (expected.shape, expected.dtype)
         else:
-            assert_same(results[name], expected, case.tolerance, name)
+            assert_same(results[name], expected, case.tolerance or None, name)
     return True
 
 
@@ -80,7 +87,6 @@ def check_table(table, known, opset, path):
             written += is_written_right(case, known, opset, path)
         except Exception as error:
             failures.append(f"{case}: {' '.join(str(error).split())[:500]}")
-    print("COUNT", table, known, opset, written, len(cases_of(table)))
     assert not failures, "\n".join(failures)
     return written
 

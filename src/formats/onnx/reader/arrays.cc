@@ -170,14 +170,16 @@ Vals dropout(const Operation& n) {
 
 // The form that Thaw writes for a table with string keys. Of equal keys, the first counts.
 Val encode_labels(const Operation& n) {
-  if (!n.attrs.has("keys_strings") || !n.attrs.has("values_int64s")) refuse("only that from strings to integers is read");
+  if (!n.attrs.has("keys_strings") || !n.attrs.has("values_int64s"))
+    refuse("only that from strings to integers is read");
   const auto& keys = n.attrs.get<Strings>("keys_strings");
   Ints values = n.ints("values_int64s");
   require(keys.size() == values.size(), "it has {} keys and {} values", keys.size(), values.size());
   values.push_back(n.integer("default_int64", -1));
   const Val matches = equal(expand_dims(n[0], -1), n.builder.constant(Tensor::of({std::ssize(keys)}, keys)));
   const Val none = n.index(std::ssize(keys));
-  return gather(n.indices(values), minimum(reduce(Reduction::min, select(matches, range(none), none), Ints{-1}), none));
+  return gather(n.indices(values),
+                minimum(reduce(Reduction::min, select(matches, range(none), none), Ints{-1}), none));
 }
 
 constexpr OpRule kRules[] = {

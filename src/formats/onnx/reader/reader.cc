@@ -83,6 +83,11 @@ class EntryImporter {
     for (const TensorProto& weight : graph_.initializer()) weights_.insert(weight.name());
     for (const SparseTensorProto& weight : graph_.sparse_initializer())
       weights_.insert(weight.values().name());
+    // In Thaw's own, such an input is one with a default.
+    for (const ValueInfoProto& input : graph_.input()) {
+      if (model.producer_name() == "Thaw" && options.inputs.empty() && weights_.erase(input.name()) > 0)
+        defaults_[input.name()] = {};
+    }
     scope_.declare(graph_);
   }
 
@@ -94,8 +99,8 @@ class EntryImporter {
       entry.input_names.push_back(names_.shown(name));
       parameters_[name] = builder_.parameter({});
     }
-    entry.defaults.resize(inputs_.size());
     translate();
+    for (const std::string_view name : inputs_) entry.defaults.push_back(defaults_[name]);
     Vals results;
     for (const std::string_view name : outputs_) {
       entry.output_names.push_back(names_.shown(name));
@@ -148,6 +153,10 @@ class EntryImporter {
     }
     const auto add_weight = [&](const std::string& name, FunctionRef<Tensor()> read) {
       if (!plan.tensors.contains(name)) return;
+      if (const auto fallback = defaults_.find(name); fallback != defaults_.end()) {
+        fallback->second = read();
+        return;
+      }
       scope_.values[name] = translator_.constant(name, read);
       cut(name);
     };
@@ -217,6 +226,7 @@ class EntryImporter {
   Names outputs_;
   Names inputs_;
   NameSet weights_;
+  std::map<std::string_view, Tensor> defaults_;
   std::map<std::string_view, std::string> settings_;
   std::map<std::string_view, Shape> shapes_;
   std::map<std::string_view, Val> parameters_;

@@ -71,6 +71,14 @@ Ref translate_comparison(const Step& s, Binary function) {
   return s.emit("Or", {test(s, strict, s.operands), test(s, "Equal", s.operands)});
 }
 
+// The least integer divided by -1 would stop ONNX Runtime's process.
+Ref translate_signed_division(const Step& s, std::string_view op) {
+  if (s[1].constant && std::ranges::count(s[1].constant.to_ints(), -1) == 0) return s.emit(op, s.operands);
+  const Ref is_negation = test(s, "Equal", {s[1], number(-1, s[1].dtype)});
+  const Ref result = s.emit(op, {s[0], s.emit("Where", {is_negation, number(1, s[1].dtype), s[1]})});
+  return op == "Mod" ? result : s.emit("Where", {is_negation, s.emit("Neg", {s[0]}), result});
+}
+
 Ref translate_binary(const Step& s) {
   using enum Binary;
   static const std::map<Binary, std::string_view> kOps{{add, "Add"},
@@ -90,6 +98,9 @@ Ref translate_binary(const Step& s) {
   if (function >= equal && function <= greater_equal) return translate_comparison(s, function);
   if (function == mod) return s.emit("Mod", s.operands, {{"fmod", 1}});
   if (!kOps.contains(function)) refuse("ONNX has no function like {}", to_string(function));
+  if ((function == div || function == floor_mod) && is_index(s[0].dtype)) {
+    return translate_signed_division(s, kOps.at(function));
+  }
   if (function >= bitwise_and) s.out.require_opset(18, to_string(function));
   if ((function == minimum || function == maximum) && is_integer(s[0].dtype) && s.out.opset() < 12) {
     return s.emit("Where", {test(s, function == minimum ? "Less" : "Greater", s.operands), s[0], s[1]});

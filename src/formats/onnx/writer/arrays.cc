@@ -107,8 +107,15 @@ Ref translate_pad(const Step& s) {
   return s.emit("Pad", {s[0], margins, padding_value(s)}, {{"mode", s.attrs.text("mode")}});
 }
 
+// Of a slice of strings ONNX Runtime copies only the first, so those are gathered one by one.
 Ref translate_gather(const Step& s) {
-  return s.emit("Gather", {s[0], indices(s, 1)}, {{"axis", s.attrs.integer("axis")}});
+  const Attrs attrs{{"axis", s.attrs.integer("axis")}};
+  if (s[0].dtype != DType::string || s.shape(0).rank() == 1)
+    return s.emit("Gather", {s[0], indices(s, 1)}, attrs);
+  const Ref count = s.emit("Size", {s[0]}, {}, DType::int64);
+  const Ref all = s.emit("Range", {number(0, DType::int64), count, number(1, DType::int64)});
+  const Ref places = s.emit("Gather", {s.emit("Reshape", {all, shape_of(s, s[0])}), indices(s, 1)}, attrs);
+  return s.emit("Gather", {s.emit("Reshape", {s[0], ints({-1})}), places});
 }
 
 Ref translate_gather_nd(const Step& s) { return s.emit("GatherND", {s[0], s.out.cast(s[1], DType::int64)}); }
