@@ -1,5 +1,6 @@
 #include "ir/graph.h"
 
+#include <memory_resource>
 #include <unordered_map>
 
 #include "base/text.h"
@@ -24,6 +25,7 @@ class Cloner {
     Node& copy = into.insert(nullptr, node.op(), twins_of(node.inputs()), node.attrs(), std::move(regions));
     copy.sources = node.sources;
     std::vector<Type> types;
+    types.reserve(node.outputs().size());
     for (const auto& output : node.outputs()) types.push_back(output->type);
     copy.set_output_types(std::move(types));
     for (size_t i = 0; i < node.outputs().size(); ++i) pair(*node.output(i), copy.output(i));
@@ -39,7 +41,8 @@ class Cloner {
     return values;
   }
 
-  std::unordered_map<const Value*, Value*> twins_;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<const Value*, Value*> twins_{&memory_};
 };
 
 }  // namespace

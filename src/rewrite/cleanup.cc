@@ -1,5 +1,6 @@
 #include "rewrite/cleanup.h"
 
+#include <memory_resource>
 #include <unordered_map>
 
 namespace thaw::core {
@@ -24,7 +25,8 @@ size_t hash_of(const Node& node) {
 class Merger {
  public:
   void merge(Graph& graph) {
-    std::vector<size_t> added;
+    std::pmr::vector<std::pair<size_t, const Node*>> added(&memory_);
+    if (!graph.parent()) in_scope_.reserve(graph.nodes().size());
     for (const Node& node : graph.nodes()) {
       for (const auto& region : node.regions()) merge(*region);
       if (!node.regions().empty() || node.op().effects != 0 || !node.is_used()) continue;
@@ -33,25 +35,31 @@ class Merger {
         for (size_t i = 0; i < node.outputs().size(); ++i) node.output(i)->replace_with(twin->output(i));
         changed = true;
       } else {
-        in_scope_[hash].push_back(&node);
-        added.push_back(hash);
+        in_scope_.emplace(hash, &node);
+        if (graph.parent()) added.emplace_back(hash, &node);
       }
     }
-    for (const size_t hash : added) in_scope_[hash].pop_back();
+    for (const auto& [hash, node] : added) {
+      auto entry = in_scope_.equal_range(hash).first;
+      while (entry->second != node) ++entry;
+      in_scope_.erase(entry);
+    }
   }
 
   bool changed = false;
 
  private:
-  const Node* find(size_t hash, const Node& node) {
-    for (const Node* other : in_scope_[hash]) {
+  const Node* find(size_t hash, const Node& node) const {
+    for (auto [entry, end] = in_scope_.equal_range(hash); entry != end; ++entry) {
+      const Node* other = entry->second;
       if (other->is(node.op()) && other->inputs() == node.inputs() && other->attrs() == node.attrs())
         return other;
     }
     return nullptr;
   }
 
-  std::unordered_map<size_t, std::vector<const Node*>> in_scope_;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_multimap<size_t, const Node*> in_scope_{&memory_};
 };
 
 }  // namespace

@@ -5,10 +5,12 @@
 #include <cstdlib>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "ir/infer.h"
 #include "ir/verify.h"
 #include "rewrite/cleanup.h"
+#include "rewrite/phases.h"
 
 namespace thaw::core {
 namespace {
@@ -50,7 +52,7 @@ Strings erase_with_dead_inputs(Node& root) {
 
 class Driver {
  public:
-  Driver(const Graph& graph, const Rules& rules) {
+  Driver(const Graph& graph, const Rules& rules, bool has_fresh_types) : infers_next_time_(!has_fresh_types) {
     for (const Rule& rule : rules) by_root_[rule.root].push_back(&rule);
     graph.walk([&](const Node&) { steps_left_ += kMostStepsPerNode; });
   }
@@ -58,15 +60,29 @@ class Driver {
   // Whether anything changed.
   bool sweep(Graph& graph) {
     const int64_t steps_before = steps_left_;
-    for (Node* node = graph.first(); node;) {
-      refresh_types(*node);
-      for (const auto& region : node->regions()) sweep(*region);
-      node = visit(*node);
-    }
+    infers_ = std::exchange(infers_next_time_, false);
+    visit_all(graph);
     return steps_left_ != steps_before;
   }
 
  private:
+  void visit_all(Graph& graph) {
+    for (Node* node = graph.first(); node;) {
+      if (infers_) refresh_types(*node);
+      for (const auto& region : node->regions()) visit_all(*region);
+      node = visit(*node);
+    }
+  }
+
+  // Types are inferred again only after a replacement of which more is known. One in a region may tell more
+  // of the region's owner, which this sweep has passed.
+  void note_new_types(const Node& node, const Vals& values) {
+    const auto is_same = [](const auto& old, const Val& value) { return old->type == value.type(); };
+    if (node.regions().empty() && std::ranges::equal(node.outputs(), values, is_same)) return;
+    infers_ = true;
+    infers_next_time_ |= node.graph().parent() != nullptr;
+  }
+
   // Returns the node to go on from: the first new one, if there is any.
   Node* visit(Node& node) {
     Graph& graph = node.graph();
@@ -97,6 +113,7 @@ class Driver {
     }
     if (!values) return std::nullopt;
     check_types(rule, node, *values);
+    note_new_types(node, *values);
     --steps_left_;
     if (--step_limit().left == 0) fmt::print(stderr, "last rewrite: {} at {}\n", rule.name, node.describe());
     return values;
@@ -135,21 +152,31 @@ class Driver {
 
   std::unordered_map<const OpDef*, std::vector<const Rule*>> by_root_;
   int64_t steps_left_ = 0;
+  bool infers_ = false;
+  bool infers_next_time_;
 };
 
-}  // namespace
-
-void rewrite(Graph& graph, const Rules& rules) {
+// A graph `is_settled` if this has just left it: its types are fresh, and no node is dead or repeated.
+void settle(Graph& graph, const Rules& rules, bool is_settled) {
   static const bool verifies = std::getenv("THAW_VERIFY_IR") != nullptr;
-  Driver driver(graph, rules);
-  remove_dead_nodes(graph);
+  Driver driver(graph, rules, is_settled);
+  if (!is_settled) remove_dead_nodes(graph);
   for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
     const bool rewritten = driver.sweep(graph);
-    const bool merged = merge_equal_nodes(graph);
+    // One pass merges all that it can. A rule that gives up may still leave dead nodes.
+    const bool merged = (rewritten || (sweep == 0 && !is_settled)) && merge_equal_nodes(graph);
     remove_dead_nodes(graph);
     if (verifies) verify(graph);
     if (!rewritten && !merged) break;
   }
+}
+
+}  // namespace
+
+void rewrite(Graph& graph, const Rules& rules) { settle(graph, rules, false); }
+
+void rewrite_in_phases(Graph& graph, std::span<const Rules> phases) {
+  for (size_t i = 0; i < phases.size(); ++i) settle(graph, phases[i], i > 0);
 }
 
 }  // namespace thaw::core

@@ -5,6 +5,7 @@
 #include "base/denormals.h"
 #include "base/fork_safe_mutex.h"
 #include "base/thread_pool.h"
+#include "rewrite/phases.h"
 #include "rewrite/rules.h"
 #include "runtime/executor.h"
 
@@ -28,21 +29,10 @@ struct Variant {
   std::vector<std::unique_ptr<Executor>> idle;
 };
 
-// A look at each node costs far less than a sweep, which infers its types and merges it with its equals.
-bool might_apply(const Rules& rules, const Graph& graph) {
-  bool has_root = false;
-  graph.walk([&](const Node& node) {
-    has_root = has_root || std::ranges::any_of(
-                               rules, [&](const Rule& rule) { return !rule.root || node.is(*rule.root); });
-  });
-  return has_root;
-}
-
 void optimise(Graph& graph, const Backend& backend) {
-  rewrite(graph, portable_rules());
-  for (const Rules& phase : backend.phases()) {
-    if (might_apply(phase, graph)) rewrite(graph, phase);
-  }
+  std::vector<Rules> phases = backend.phases();
+  phases.insert(phases.begin(), portable_rules());
+  rewrite_in_phases(graph, phases);
 }
 
 void check_inputs(const Graph& graph, const std::vector<Tensor>& inputs) {
