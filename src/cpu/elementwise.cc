@@ -10,6 +10,7 @@ namespace {
 
 constexpr int64_t kGroup = 64;    // threads get whole groups of elements, so that they share no cache line
 constexpr int64_t kBlock = 1024;  // elements of an intermediate value, a few of which fit the nearest cache
+constexpr int64_t kMostNarrowColumns = 7;
 
 // A broadcast as the fewest nested loops. The inner two are the vector kernels' rows and columns.
 class FormulaKernel {
@@ -34,6 +35,16 @@ class FormulaKernel {
 
  private:
   int64_t stride(size_t loop, int64_t operand) const { return strides_[loop * operands_ + operand]; }
+
+  simd::Operand layout_of(const FormulaStep& operand) const {
+    return {nullptr, stride(1, operand.index), stride(0, operand.index) == 0};
+  }
+
+  // Rows as short as a picture's pixels would leave most of each vector empty.
+  bool needs_spreading(const FormulaStep& operand) const {
+    return counts_[0] <= kMostNarrowColumns && counts_[1] > kMostNarrowColumns &&
+           !is_seamless(layout_of(operand), counts_[0]);
+  }
 
   void find_loops(const KernelSite& site) {
     const Shape& result = site.outputs[0].shape;
@@ -67,7 +78,7 @@ class FormulaKernel {
       }
     }
     for (size_t i = 0; i < steps_.size(); ++i) {
-      if (steps_[i].kind == FormulaStep::operand) continue;
+      if (steps_[i].kind == FormulaStep::operand && !needs_spreading(steps_[i])) continue;
       cost_of_group_ += steps_[i].activation.kind > FusedActivation::leaky_relu ? 2 * kGroup : kGroup / 2;
       if (i + 1 == steps_.size()) break;
       const auto place =
@@ -91,9 +102,11 @@ class FormulaKernel {
     for (size_t i = 0; i < steps_.size(); ++i) {
       const FormulaStep& step = steps_[i];
       if (step.kind == FormulaStep::operand) {
-        values[i] = {k[static_cast<int>(step.index)].data<float>(), stride(1, step.index),
-                     stride(0, step.index) == 0};
+        values[i] = layout_of(step);
+        values[i].data = k[static_cast<int>(step.index)].data<float>();
         for (size_t loop = 0; loop < loops; ++loop) values[i].data += at[loop] * stride(loop, step.index);
+        if (needs_spreading(step))
+          values[i] = spread(values[i], scratch + places_[i] * kBlock, rows, columns);
       } else {
         float* const place = i + 1 < steps_.size() ? scratch + places_[i] * kBlock : to;
         run_step(step, values.data(), place, rows, columns);

@@ -22,21 +22,26 @@ simd::Arithmetic arithmetic_of(Binary function) {
   }
 }
 
-// Whether its rows could be taken for one long one.
-bool is_seamless(const simd::Operand& x, int64_t columns) { return x.row_step == (x.repeats ? 0 : columns); }
-
 void activate(const Activation& activation, simd::Operand x, float* to, int64_t rows, int64_t columns) {
-  if (x.repeats) {
-    for (int64_t row = 0; row < rows; ++row)
-      std::fill_n(to + row * columns, columns, x.data[row * x.row_step]);
-    x = {to, columns, false};
-  }
+  if (x.repeats) x = spread(x, to, rows, columns);
   if (is_seamless(x, columns)) return simd::activate(activation, x.data, to, rows * columns);
   for (int64_t row = 0; row < rows; ++row)
     simd::activate(activation, x.data + row * x.row_step, to + row * columns, columns);
 }
 
 }  // namespace
+
+simd::Operand spread(const simd::Operand& x, float* to, int64_t rows, int64_t columns) {
+  const int64_t distinct_rows = x.row_step == 0 ? 1 : rows;
+  for (int64_t row = 0; row < distinct_rows; ++row) {
+    for (int64_t i = 0; i < columns; ++i)
+      to[row * columns + i] = x.data[row * x.row_step + (x.repeats ? 0 : i)];
+  }
+  const int64_t size = rows * columns;
+  for (int64_t done = distinct_rows * columns; done < size; done *= 2)
+    std::copy_n(to, std::min(done, size - done), to + done);
+  return {to, columns, false};
+}
 
 void run_step(const FormulaStep& step, const simd::Operand* values, float* to, int64_t rows,
               int64_t columns) {

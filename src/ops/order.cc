@@ -22,6 +22,16 @@ struct Candidate {
   }
 };
 
+constexpr size_t kRun = 32;
+
+// For kRun values, with no branch, so that the compiler uses vectors.
+template <typename T>
+bool are_at_most(const T* values, T limit) {
+  int count = 0;
+  for (size_t i = 0; i < kRun; ++i) count += values[i] <= limit;
+  return count == kRun;
+}
+
 // Collects what beats the k-th best so far, and halves the collection whenever it reaches twice k, so that
 // most values cost one comparison. Gives up on NaN.
 template <typename T>
@@ -40,11 +50,14 @@ bool select_by_threshold(std::span<const T> row, size_t k, std::vector<Candidate
     if (!admit(i)) return false;
   }
   T threshold = keep_best();
-  for (size_t i = k; i < row.size(); ++i) {
-    if (row[i] <= threshold) [[likely]]
-      continue;
-    if (!admit(i)) return false;
-    if (best.size() == 2 * k) threshold = keep_best();
+  for (size_t first = k; first < row.size(); first += kRun) {
+    const size_t end = std::min(first + kRun, row.size());
+    if (end - first == kRun && are_at_most(&row[first], threshold)) continue;
+    for (size_t i = first; i < end; ++i) {
+      if (row[i] <= threshold) continue;
+      if (!admit(i)) return false;
+      if (best.size() == 2 * k) threshold = keep_best();
+    }
   }
   keep_best();
   std::sort(best.begin(), best.end());

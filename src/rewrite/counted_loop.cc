@@ -1,5 +1,6 @@
 #include "rewrite/counted_loop.h"
 
+#include "ir/infer.h"
 #include "ops/gather.h"
 #include "ops/join.h"
 #include "ops/layout.h"
@@ -40,6 +41,20 @@ bool cannot_fail(const Node& node) {
 
 bool keeps_shape(const Node& node) {
   return node.op().is_view && has_dims(node.output()->type.shape, node.input(0)->type.shape);
+}
+
+std::optional<int64_t> first_sliced_column(const Node& node) {
+  if (!node.is(op::strided_slice) || node.input(0)->type.shape.rank() != 2) return std::nullopt;
+  const SliceMasks masks = SliceMasks::of(node.attrs());
+  const std::optional<Ints> begin = known_ints(node.input(1));
+  const int64_t width = node.input(0)->type.shape[1];
+  if ((masks.begin & masks.end & 1) == 0 || (masks.ellipsis | masks.new_axis | masks.shrink_axis) != 0 ||
+      !begin || begin->size() != 2 || known_ints(node.input(3)) != Ints{1, 1} || width <= 0 ||
+      node.output()->type.shape[1] <= 0) {
+    return std::nullopt;
+  }
+  const int64_t first = (masks.begin & 2) != 0 ? 0 : begin->back();
+  return first < 0 ? std::max<int64_t>(first + width, 0) : first;
 }
 
 bool CountedLoop::is_counter(const Node& loop, size_t variable) {
@@ -127,6 +142,8 @@ Val CountedLoop::lift(const Node& node, const Value* value) {
   if (node.is(op::gather) && is_fixed(0) && node.attrs().integer("axis") == 0 &&
       node.attrs().integer("batch_dims") == 0)
     return lift_read(lifted(node.input(0)), node.input(1));
+  if (const auto results = node.outputs().size() == 1 ? try_evaluate(node) : std::nullopt)
+    return builder_.constant(results->front());
   if (is_fixed(0) || !from.has_rank()) refuse_to_lift(node);
 
   const Val x = lifted(node.input(0));
@@ -134,6 +151,8 @@ Val CountedLoop::lift(const Node& node, const Value* value) {
   if (node.op().is_view && has_dims(shape, from + Shape{1})) return expand_dims(x, -1);
   if (node.is(op::matmul) && is_fixed(1) && node.input(1)->type.shape.rank() == 2)
     return build(op::matmul, {x, lifted(node.input(1))}, node.attrs());
+  if (const std::optional<int64_t> first = first_sliced_column(node))
+    return slice_axis(x, 2, *first, *first + shape[1]);
   if (node.is(op::tile) && known_ints(node.input(1))) {
     Ints multiples = *known_ints(node.input(1));
     multiples.insert(multiples.begin(), 1);

@@ -51,4 +51,7 @@ class CountedLoop {
 // Whether a view gives its operand's matrix or vector unchanged.
 bool keeps_shape(const Node& node);
 
+// Of a StridedSlice that takes some neighbouring columns of a matrix, the first; nothing for any other node.
+std::optional<int64_t> first_sliced_column(const Node& node);
+
 }  // namespace thaw::core

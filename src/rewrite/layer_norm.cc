@@ -35,23 +35,35 @@ Value* squared(const Value* value) {
 
 struct Statistics {
   Value* x;
-  const Value* mean;  // null without centring
-  const Node* root;   // sqrt or rsqrt of the variance
-  double epsilon;
+  const Value* mean;           // null without centring
+  const Node* root = nullptr;  // sqrt or rsqrt of the variance
+  double epsilon = 0;
 };
+
+// Besides mean(y^2), a variance is spelled mean(y^2) - mean(y)^2, perhaps kept from going below zero. Either
+// way, y may have been centred already.
+std::optional<Statistics> statistics_of(const Value* variance) {
+  const Node* floor = variance->producer();
+  if (is_binary(floor, Binary::maximum) && known_scalar(floor->input(1)) == 0.0) variance = floor->input(0);
+  const Node* correction = is_binary(variance->producer(), Binary::sub) ? variance->producer() : nullptr;
+  const Value* squares = averaged(correction ? correction->input(0) : variance);
+  const Value* mean = correction ? squared(correction->input(1)) : nullptr;
+  Value* y = squares ? squared(squares) : nullptr;
+  if (!y || (correction && (!mean || averaged(mean) != y))) return std::nullopt;
+  const Node* difference = y->producer();
+  if (is_binary(difference, Binary::sub) && averaged(difference->input(1)) == difference->input(0))
+    return Statistics{difference->input(0), difference->input(1)};
+  return Statistics{y, mean};
+}
 
 std::optional<Statistics> statistics_at(const Node& root) {
   const Node* sum = root.input(0)->producer();
   if (!is_binary(sum, Binary::add)) return std::nullopt;
   const int side = known_scalar(sum->input(0)) ? 1 : 0;
   const std::optional<double> epsilon = known_scalar(sum->input(1 - side));
-  const Value* squares = averaged(sum->input(side));
-  Value* y = squares ? squared(squares) : nullptr;
-  if (!epsilon || !y) return std::nullopt;
-  const Node* difference = y->producer();
-  if (is_binary(difference, Binary::sub) && averaged(difference->input(1)) == difference->input(0))
-    return Statistics{difference->input(0), difference->input(1), &root, *epsilon};
-  return Statistics{y, nullptr, &root, *epsilon};
+  const std::optional<Statistics> found = statistics_of(sum->input(side));
+  if (!epsilon || !found) return std::nullopt;
+  return Statistics{found->x, found->mean, &root, *epsilon};
 }
 
 std::optional<Statistics> find_statistics(const Node& node, int depth) {

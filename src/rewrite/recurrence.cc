@@ -4,6 +4,7 @@
 
 #include <unordered_set>
 
+#include "ir/infer.h"
 #include "ops/control.h"
 #include "ops/join.h"
 #include "ops/layout.h"
@@ -23,6 +24,14 @@ using Varies = CountedLoop::Varies;
 
 bool is_matrix(const Type& type) {
   return type.dtype == DType::float32 && type.shape.rank() == 2 && type.shape[1] > 0;
+}
+
+// A constant, or what follows from constants but was not folded, like weights that are stored narrow.
+Tensor weights_in(const Value* value) {
+  if (const Tensor* constant = value->constant()) return *constant;
+  const Node* node = value->producer();
+  const auto results = node && node->outputs().size() == 1 ? try_evaluate(*node) : std::nullopt;
+  return results ? results->front() : Tensor();
 }
 
 // A sum, multiplied out: concat(x, h) W is x W1 + h W2, and the first term can be lifted.
@@ -88,7 +97,9 @@ class CellWriter {
     const Node* node = value->producer();
     if (!node || !is_matrix(value->type)) refuse_cell();
     if (keeps_shape(*node)) return step_for(node->input(0));
-    if (node->is(op::split)) return add_columns(*node, value);
+    if (node->is(op::split)) return add_columns(*node, first_split_column(*node, value), value);
+    if (const std::optional<int64_t> first = first_sliced_column(*node))
+      return add_columns(*node, *first, value);
     if (node->is(op::select)) return add_select(*node);
     if (Sum sum; expand(*node, sum) && is_worth_expanding(sum)) return add_sum(sum);
     std::optional<FormulaStep> step = step_of(*node);
@@ -97,15 +108,19 @@ class CellWriter {
     return add(*step);
   }
 
-  int64_t add_columns(const Node& split, const Value* part) {
+  static int64_t first_split_column(const Node& split, const Value* part) {
     if (part->type.shape.normalize_axis(split.attrs().integer("axis")) != 1) refuse_cell();
     int64_t first = 0;
     for (size_t i = 0; split.output(i) != part; ++i) {
       if (!is_matrix(split.output(i)->type)) refuse_cell();
       first += split.output(i)->type.shape[1];
     }
+    return first;
+  }
+
+  int64_t add_columns(const Node& node, int64_t first, const Value* part) {
     return add({FormulaStep::columns,
-                {result_step(split.input(0)), FormulaStep::kNone, FormulaStep::kNone},
+                {result_step(node.input(0)), FormulaStep::kNone, FormulaStep::kNone},
                 first,
                 part->type.shape[1]});
   }
@@ -137,13 +152,12 @@ class CellWriter {
   }
 
   static bool expand_product(const Node& node, Sum& sum) {
-    const Tensor* constant = node.input(1)->constant();
-    if (!constant || constant->rank() != 2 || node.attrs().flag("transpose_a") ||
+    Tensor weights = weights_in(node.input(1));
+    if (!weights || weights.rank() != 2 || node.attrs().flag("transpose_a") ||
         !is_matrix(node.input(0)->type))
       return false;
-    const Tensor weights = node.attrs().flag("transpose_b")
-                               ? evaluate(op::transpose, {}, {*constant, Tensor::of_ints(Ints{1, 0})}).front()
-                               : *constant;
+    if (node.attrs().flag("transpose_b"))
+      weights = evaluate(op::transpose, {}, {weights, Tensor::of_ints(Ints{1, 0})}).front();
     const Node* joined = node.input(0)->produced_by(op::concat);
     if (!joined || node.input(0)->type.shape.normalize_axis(joined->attrs().integer("axis")) != 1) {
       sum.products.push_back({node.input(0), weights, false});

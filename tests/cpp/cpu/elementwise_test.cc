@@ -107,7 +107,9 @@ TEST_F(Elementwise, ArithmeticOnSpecialValues) {
 TEST_F(Elementwise, FormulasBroadcast) {
   for (int i = 0; i < 60; ++i) {
     check([&](Builder& b) {
-      const Shape shape = i % 10 == 0 ? Shape{3, random_.between(1, 9), 1500} : random_shape();
+      const Shape shape = i % 10 == 0  ? Shape{3, random_.between(1, 9), 1500}
+                          : i % 10 < 3 ? Shape{2, 900, random_.between(2, 7)}
+                                       : random_shape();
       Vals values{input(b, shape)};
       for (int64_t steps = random_.between(2, i % 7 == 0 ? 40 : 6); steps > 0; --steps) {
         const Val other = random_.flip() ? input(b, broadcasting_to(shape))

@@ -10,6 +10,7 @@
 #include "ops/range.h"
 #include "ops/reduce.h"
 #include "ops/shape.h"
+#include "ops/slice.h"
 
 namespace thaw::core {
 namespace {
@@ -115,6 +116,27 @@ TEST_F(Recurrences, CellsOfAnySize) {
       return loop.run();
     });
   }
+}
+
+TEST_F(Recurrences, OnlyRunsOfColumnsAreSliced) {
+  const auto with = [&](const Ints& cells, const Ints& begin, const Ints& end, const Ints& strides,
+                        const SliceMasks& masks) {
+    check_cells(cells, [&](Builder& b) {
+      const Val w = weights(b, 2, 4);
+      const auto part = [&](Val x) {
+        return strided_slice(x, b.ints(begin), b.ints(end), b.ints(strides), masks);
+      };
+      const auto advance = [&](Val, Val x, const Vals& state) {
+        return Vals{part(x) * part(matmul(state[0], w))};
+      };
+      return Loop{input(b, {3, 2, 4}), {input(b, {2, 2})}, advance}.run();
+    });
+  };
+  with({1}, {0, 1}, {0, 3}, {1, 1}, {.begin = 1, .end = 1});
+  with({1}, {0, -2}, {0, 0}, {1, 1}, {.begin = 1, .end = 3});
+  with({1}, {0, 1}, {0, 2}, {1, 1}, {.begin = 3, .end = 1});
+  with({}, {0, 0}, {0, 4}, {1, 2}, {.begin = 1, .end = 1});
+  with({}, {0, 0}, {0, 2}, {-1, 1}, {.begin = 1, .end = 1});
 }
 
 TEST_F(Recurrences, ThreadsShareRowsOrColumns) {

@@ -25,6 +25,11 @@ Val usual(const Parts& p) { return (p.x - p.mean) * rsqrt(p.variance) * p.scale 
 TEST(LayerNorm, IsFoundHoweverItIsMultipliedOut) {
   for (Val (*spell)(const Parts&) : std::initializer_list<Val (*)(const Parts&)>{
            usual,
+           [](const Parts& p) { return (p.x - p.mean) * rsqrt(mean_of(square(p.x)) - square(p.mean) + 0.1); },
+           [](const Parts& p) {
+             const Val y = p.x - p.mean;
+             return y * (rsqrt(maximum(mean_of(square(y)) - square(mean_of(y)), 0) + 0.1) * p.scale);
+           },
            [](const Parts& p) { return (p.x - p.mean) / sqrt(p.variance); },
            [](const Parts& p) { return p.offset + p.scale * (p.x - p.mean) / sqrt(p.variance); },
            [](const Parts& p) {
@@ -45,6 +50,10 @@ TEST(LayerNorm, IsFoundHoweverItIsMultipliedOut) {
 TEST(LayerNorm, LookAlikesStay) {
   for (Val (*spell)(const Parts&) : std::initializer_list<Val (*)(const Parts&)>{
            [](const Parts& p) { return p.x * rsqrt(p.variance); },
+           [](const Parts& p) {
+             return (p.x - p.mean) * rsqrt(mean_of(square(p.x - p.mean)) - square(p.mean) + 20);
+           },
+           [](const Parts& p) { return p.x * rsqrt(maximum(mean_of(square(p.x)), 5) + 0.1); },
            [](const Parts& p) { return (p.x + p.mean) * rsqrt(p.variance); },
            [](const Parts& p) { return (p.x - p.mean) * sqrt(p.variance); },
            [](const Parts& p) { return (p.x - p.mean) / rsqrt(p.variance); },
