@@ -15,10 +15,10 @@ set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(_thaw PRIVATE LINKER:--version-script=${exports})
 set_target_properties(_thaw PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} LINK_DEPENDS ${exports})
 
-file(GLOB sources CONFIGURE_DEPENDS thaw/*.py thaw/*.pyi thaw/py.typed)
-file(MAKE_DIRECTORY ${package})
+set(folder ${CMAKE_CURRENT_SOURCE_DIR}/thaw)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${folder} thaw/*.py thaw/*.pyi thaw/*.c thaw/py.typed)
 foreach(source ${sources})
-  configure_file(${source} ${package}/ COPYONLY)
+  configure_file(thaw/${source} ${package}/${source} COPYONLY)
 endforeach()
 
 if(SKBUILD)
