@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -251,6 +252,7 @@ print(before, tf.function(tf.square)(3.0).numpy(), thaw.load(sys.argv[1]).run(4)
     assert python(code, small_models.identity(tmp_path)) == "2.0 9.0 4.0"
 
 
-def test_exports_only_its_init_function():
+def test_exports_only_its_init_function_and_the_c_api():
     symbols = subprocess.check_output(["nm", "-D", "--defined-only", "-j", thaw._thaw.__file__], text=True)
-    assert symbols.split() == ["PyInit__thaw"]
+    header = (small_models.DEMO.parent / "include/thaw/thaw_c.h").read_text()
+    assert set(symbols.split()) == {"PyInit__thaw", *re.findall(r"THAW_C_API .* (thaw_\w+)\(", header)}

@@ -27,7 +27,7 @@ TEST(Model, SavesAPlanThatLoadsAgain) {
   const float x = -3;
   EXPECT_EQ(
       *static_cast<const float*>(Model::load(path).run({{"x", Tensor::view(&x, {1})}})["square"].data()), 9);
-  EXPECT_THAT([&] { model.save(path + ".onnx"); }, throws(Error::Kind::unsupported, "ONNX"));
+  EXPECT_THAT([&] { model.save(path + ".tflite"); }, throws(Error::Kind::unsupported, ".tflite"));
 }
 
 TEST(Model, OutputsOutliveTheModelAndTheFeeds) {
