@@ -7,7 +7,7 @@ namespace thaw::core {
 namespace op {
 // (x, then the filter, scale and bias of each stage[, the last one's residual]) -> three FusedConvs in a row:
 // MobileNet's expansion, depthwise convolution and projection. A stage's attributes have its number before
-// their names, as in "1.strides".
+// their names, as in "1.strides". Backends form it at load.
 extern const OpDef fused_bottleneck;
 }  // namespace op
 

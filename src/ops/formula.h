@@ -11,6 +11,7 @@ namespace thaw::core {
 
 namespace op {
 // (operands...) {steps, numbers} -> the last step's result. The steps are elementwise, and broadcast.
+// Backends form it at load.
 extern const OpDef formula;
 }  // namespace op
 

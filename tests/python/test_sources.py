@@ -20,12 +20,13 @@ def test_no_two_headers_define_a_type_of_one_name():
     assert {name: files for name, files in headers.items() if len(files) > 1} == {}
 
 
-def test_a_plan_can_hold_every_op_but_the_fused_ones():
-    declared = {
-        name
-        for header in SOURCES.rglob("*.h")
-        for name in re.findall(r"extern const OpDef (\w+);", header.read_text())
-        if not name.startswith("fused_") and name != "yield"
-    }
-    assert "conv" in declared
-    assert set(re.findall(r"&op::(\w+)", (SOURCES / "formats/plan/op_table.cc").read_text())) == declared
+def test_a_plan_can_hold_every_op_but_those_that_backends_form():
+    """The header of such ops says "Backends form it at load", or "these"."""
+    portable = set()
+    for header in SOURCES.glob("ops/*.h"):
+        text = " ".join(header.read_text().replace("//", "").split())
+        if not re.search("Backends form (it|these) at load", text):
+            portable.update(re.findall(r"extern const OpDef (\w+);", text))
+    stored = set(re.findall(r"&op::(\w+)", (SOURCES / "formats/plan/op_table.cc").read_text()))
+    assert "conv" in portable
+    assert stored - {"constant"} == portable  # which is the IR's own
