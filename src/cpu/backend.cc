@@ -2,6 +2,7 @@
 
 #include "cpu/choosers.h"
 #include "cpu/kernels/simd/api.h"
+#include "cpu/narrow.h"
 #include "ops/attention.h"
 #include "ops/bottleneck.h"
 #include "ops/candidates.h"
@@ -13,6 +14,7 @@
 #include "ops/pool.h"
 #include "ops/recurrence.h"
 #include "ops/reduce.h"
+#include "rewrite/precision.h"
 #include "rewrite/rules.h"
 #include "rewrite/window_rules.h"
 
@@ -29,11 +31,11 @@ bool has_float_work(const KernelSite& site) {
 class CpuBackend : public Backend {
  public:
   std::vector<Rules> phases() const override {
-    return {compound_rules(),
+    return {with_widening(compound_rules()),
             fusion_rules(),
             {{"move_stride_into_producer", &op::fused_conv, move_stride_into_producer},
              {"fold_padding_into_pool", &op::pool, fold_padding_into_pool}},
-            {{"fuse_bottleneck", &op::fused_conv, cpu::fuse_bottleneck}},
+            with_narrow_rules({{"fuse_bottleneck", &op::fused_conv, cpu::fuse_bottleneck}}),
             candidate_rules(),
             demand_rules(),
             formula_rules()};
@@ -41,6 +43,7 @@ class CpuBackend : public Backend {
 
   Kernel choose_kernel(const KernelSite& site) const override {
     if (site.node.is(op::recurrence)) return cpu::choose_recurrence(site, workshop_);
+    if (Kernel narrow = cpu::choose_narrow(site, workshop_); narrow.run) return narrow;
     if (!has_float_work(site)) return cpu::choose_for_small_integers(site);
     const Fusion* fusion = Fusion::of(site.node.op());
     const OpDef* op = fusion ? fusion->core : &site.node.op();

@@ -1,6 +1,7 @@
 // Finds ops that the source spelled out in several nodes.
 #include "ops/blocks.h"
 #include "ops/conv.h"
+#include "ops/narrow.h"
 #include "ops/pad.h"
 #include "ops/padded_pool.h"
 #include "rewrite/match.h"
@@ -40,8 +41,10 @@ bool add_padding(Window& window, std::span<const int64_t> margins) {
 // The window of `node` with the zeros that a Pad puts around its input as padding of its own.
 std::optional<Window> window_with_zeros(const Node& node) {
   const Node* padding = node.input(0)->produced_by(op::pad);
-  if (!padding || padding->attrs().text("mode") != "constant" || known_scalar(padding->input(2)) != 0.0)
+  if (!padding || padding->attrs().text("mode") != "constant" ||
+      (known_scalar(padding->input(2)) != 0.0 && known_ints(padding->input(2)) != Ints{0})) {
     return {};
+  }
   const std::optional<Ints> margins = known_ints(padding->input(1));
   Window window = Window::of(node.attrs());
   if (!margins || margins->size() < 4 || window.is_same) return {};
@@ -91,14 +94,17 @@ Replacement recognise_dilated_conv(Node& node, Builder& builder) {
 Replacement fold_padding_into_pool(Node& node, Builder& builder) {
   const std::optional<Window> window = window_with_zeros(node);
   const Attrs& own = node.attrs();
-  if (!window || node.output()->type.dtype != DType::float32 || !are_zero(own.ints("pads_before")) ||
-      !are_zero(own.ints("pads_after"))) {
+  // No level is below 0, so for the largest, to pad with it is to leave the padding out.
+  const bool is_largest_level = node.is(op::int8_pool) && own.text("function") == "max";
+  if (!window || (node.output()->type.dtype != DType::float32 && !is_largest_level) ||
+      !are_zero(own.ints("pads_before")) || !are_zero(own.ints("pads_after"))) {
     return {};
   }
   Attrs attrs = own;
   attrs.set("pads_before", window->pads_before);
   attrs.set("pads_after", window->pads_after);
-  return build(op::padded_pool, {unpadded_input(node, builder)}, std::move(attrs));
+  return build(is_largest_level ? op::int8_pool : op::padded_pool, {unpadded_input(node, builder)},
+               std::move(attrs));
 }
 
 Rules recognition_rules() {

@@ -1,5 +1,6 @@
 // A 1x1 convolution with a stride skips most pixels. Where nothing else reads them, they are not computed.
 #include "ops/fused.h"
+#include "ops/narrow.h"
 #include "ops/slice.h"
 #include "ops/window.h"
 #include "rewrite/match.h"
@@ -12,13 +13,17 @@ bool are_all(std::span<const int64_t> numbers, int64_t value) {
   return std::ranges::all_of(numbers, [&](int64_t number) { return number == value; });
 }
 
+// These have their operands in the same places.
+bool is_fused_conv(const Node* node) {
+  return node && (node->is(op::fused_conv) || node->is(op::int8_conv) || node->is(op::half_conv));
+}
+
 // Whether all that `user` does with `x` is to read single pixels, that far apart.
 bool samples(const Node& user, const Value* x, const Ints& strides) {
-  if (!user.is(op::fused_conv) || user.input(0) != x || std::ranges::count(user.inputs(), x) != 1)
-    return false;
+  if (!is_fused_conv(&user) || user.input(0) != x || std::ranges::count(user.inputs(), x) != 1) return false;
   const Window window = Window::of(user.attrs());
   const Shape& filter = user.input(1)->type.shape;
-  return filter.is_static() && are_all(filter.dims().first(strides.size()), 1) && window.strides == strides &&
+  return window.strides == strides && filter.is_static() && are_all(filter.dims().first(strides.size()), 1) &&
          are_all(window.pads_before, 0) && are_all(window.pads_after, 0);
 }
 
@@ -32,9 +37,10 @@ Val subsample(Val x, const Ints& strides) {
 }
 
 Val with_window(const Node& conv, const Vals& inputs, const Window& window) {
-  Attrs attrs = window.attrs();
-  FusedActivation::of(conv.attrs()).write_to(attrs);
-  return build(op::fused_conv, inputs, std::move(attrs));
+  Attrs attrs = conv.attrs();
+  const Attrs changed = window.attrs();
+  for (const auto& [name, value] : changed.entries()) attrs.set(name, value);
+  return build(conv.op(), inputs, std::move(attrs));
 }
 
 }  // namespace
@@ -42,8 +48,8 @@ Val with_window(const Node& conv, const Vals& inputs, const Window& window) {
 // Each reader makes its own copy of the producer, and the driver merges them.
 Replacement move_stride_into_producer(Node& node, Builder& builder) {
   const Value* x = node.input(0);
-  const Node* producer = x->produced_by(op::fused_conv);
-  if (!producer || &producer->graph() != &node.graph()) return {};
+  const Node* producer = x->producer();
+  if (!is_fused_conv(producer) || &producer->graph() != &node.graph()) return {};
   const Ints& strides = node.attrs().ints("strides");
   if (are_all(strides, 1)) return {};
   Window window = Window::of(producer->attrs());
@@ -51,7 +57,8 @@ Replacement move_stride_into_producer(Node& node, Builder& builder) {
   const auto only_samples = [&](const Node* user) {
     return &user->graph() == &node.graph() && samples(*user, x, strides);
   };
-  if (!are_all(window.strides, 1) || !filter.is_static() || !std::ranges::all_of(x->users(), only_samples)) {
+  if (window.strides != Ints(strides.size(), 1) || !filter.is_static() ||
+      !std::ranges::all_of(x->users(), only_samples)) {
     return {};
   }
 
