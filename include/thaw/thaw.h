@@ -182,6 +182,8 @@ struct Options {
   std::string signature{};
   std::vector<std::string> tags{};
   std::string precision = "fp32";
+  std::string calibrate{};  // for int8: a folder of pictures, or an .npz of inputs
+  std::optional<double> max_error{};
   std::string device = "cpu";
   int threads = 0;  // 0 for the cores that this process may use
   std::string detections{};
@@ -237,6 +239,9 @@ class Model {
   THAW_API std::vector<TensorSpec> outputs(std::string_view signature = {}) const;
   // Those that `run` takes, the default one first.
   THAW_API std::vector<std::string> signatures() const;
+  // Of a model in int8: its largest difference from fp32 on samples that it was not calibrated on, as a share
+  // of an output's largest value.
+  THAW_API std::optional<double> measured_error() const;
 
   // The calls of a model with state take turns, and each continues from the last.
   THAW_API Outputs run(const Feeds& feeds, const RunOptions& options = {}) const;

@@ -6,6 +6,7 @@
 #include "base/fork_safe_mutex.h"
 #include "base/text.h"
 #include "cpu/backend.h"
+#include "precision/rounding_guide.h"
 
 namespace thaw::core {
 namespace {
@@ -52,10 +53,7 @@ Plan open_source(const std::string& path, const EngineOptions& options) {
 std::string_view version() { return THAW_VERSION; }
 
 void check_options(const EngineOptions& options) {
-  if (options.precision == "fp16" || options.precision == "int8") {
-    refuse("the precision {} is not supported; use fp32", options.precision);
-  }
-  require(options.precision == "fp32", "there is no precision {}; use fp32", quote(options.precision));
+  check_precision(options.precision, options.calibration);
   if (is_cuda_device(options.device)) refuse("the device {} is not supported; use cpu", options.device);
   require(options.device == "cpu", "there is no device {}; use cpu", quote(options.device));
   require(options.threads >= 0 && options.threads <= ThreadPool::kMaxThreads,
@@ -127,6 +125,7 @@ void Engine::load(const EngineOptions& options, const std::function<bool()>& sho
   with_context([&] { return printable(path_); },
                [&] {
                  require_supported(plan.report);
+                 reduce_precision(plan, options.precision, options.calibration, should_stop);
                  prepare_entries(std::move(plan), options);
                  if (std::unique_ptr<Graph> initializer = portable_->initializer()) {
                    initializer_ = std::make_unique<Executable>(std::move(initializer), nullptr);
@@ -154,6 +153,8 @@ void Engine::prepare_entries(Plan plan, const EngineOptions& options) {
   prepare_detector(first, detections, options.finds_best_score);
   signatures_[0] = Signature::of(first, *first.graph);
   require_array_outputs(signature());
+  if (is_reference_ && RoundingGuide::is_needed(*first.graph))
+    guide_ = std::make_unique<LazyExecutable>(first.graph->clone(), make_cpu_backend());
   executables_.push_back(std::make_unique<LazyExecutable>(std::move(first.graph), backend));
   for (size_t i = 1; i < signatures_.size(); ++i) {
     executables_.push_back(std::make_unique<LazyExecutable>(
@@ -299,6 +300,13 @@ std::vector<Tensor> Engine::run(const Signature& signature, std::vector<Tensor> 
     portable_->require_unchanged();
     const Executable& ready = executable(signature);
     RunOptions options{&threads_, nullptr, control.observer, control.should_stop};
+    std::optional<RoundingGuide> guide;
+    if (guide_ && &ready == &executable(this->signature())) {
+      State fresh = initial_state(control.should_stop);
+      options.observer =
+          &guide.emplace(guide_->get(threads_), feeds,
+                         RunOptions{&threads_, &fresh, nullptr, control.should_stop}, control.observer);
+    }
     if (!decoded_ || &signature != &decoded_->signature) options.destinations = writable;
     if (is_stateful_) {
       return run_in_turn(ready, std::move(feeds), control.session ? *control.session : own_session_, options);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "api/portable.h"
+#include "api/precision.h"
 #include "api/session_state.h"
 #include "api/signature.h"
 #include "base/thread_pool.h"
@@ -31,6 +32,7 @@ struct EngineOptions {
   // Either is read in place of the engine's path, which is then just the model's name in messages.
   std::optional<std::string_view> contents;  // needed only while it loads
   std::string hidden_path;
+  Calibration calibration;
 };
 
 // Fails on a value that means nothing, and refuses one that this build cannot honour.
@@ -111,6 +113,7 @@ class Engine {
   std::optional<PortableModel> portable_;
   std::vector<Signature> signatures_;
   std::vector<std::unique_ptr<LazyExecutable>> executables_;  // one for each signature
+  std::unique_ptr<LazyExecutable> guide_;                     // see RoundingGuide
   std::unique_ptr<Executable> initializer_;
   Strings other_signatures_;  // in the file, but not loaded
   std::optional<Detector> detector_;

@@ -6,13 +6,21 @@
 #include "base/text.h"
 
 namespace thaw::core {
+namespace {
 
-PictureInput::PictureInput(const Engine& engine, size_t input, const PictureOptions& options)
-    : index_(input), shape_(engine.signature().inputs.at(input).shape) {
+EngineOptions calibrating_with(EngineOptions options, const PictureOptions& pictures) {
+  if (options.calibration.pictures.empty()) options.calibration.pictures = pictures;
+  return options;
+}
+
+}  // namespace
+
+PictureInput::PictureInput(const Signature& signature, const Detector* detector, size_t input,
+                           const PictureOptions& options)
+    : index_(input), shape_(signature.inputs.at(input).shape) {
   check_orientation(options.orientation);
-  const ArraySpec& spec = engine.signature().inputs[input];
+  const ArraySpec& spec = signature.inputs[input];
   if (spec.dtype == DType::string) return;
-  const Detector* detector = engine.detector(engine.signature());
   if (detector && detector->input != input) detector = nullptr;
   with_context([&] { return "input " + quote(spec.name); },
                [&] { preparer_.emplace(options, spec.dtype, spec.shape, detector); });
@@ -63,7 +71,7 @@ NamedArrays name_outputs(const Signature& signature, std::vector<Tensor> results
 
 PictureEngine::PictureEngine(std::string path, const EngineOptions& options, const PictureOptions& pictures,
                              const std::string& labels_path, const std::function<bool()>& should_stop)
-    : Engine(std::move(path), options, should_stop),
+    : Engine(std::move(path), calibrating_with(options, pictures), should_stop),
       options_(with_settings(pictures, settings())),
       names_(labels_path, setting(settings(), "labels")),
       guard_(*this, options_) {

@@ -28,7 +28,10 @@ constexpr std::string_view kUnchosenOrientation =
 class PictureInput {
  public:
   // Fails if it cannot take a picture, or neither the options nor the model say how.
-  PictureInput(const Engine& engine, size_t input, const PictureOptions& options);
+  PictureInput(const Signature& signature, const Detector* detector, size_t input,
+               const PictureOptions& options);
+  PictureInput(const Engine& engine, size_t input, const PictureOptions& options)
+      : PictureInput(engine.signature(), engine.detector(engine.signature()), input, options) {}
 
   size_t index() const { return index_; }
   // None for a string input, which takes the file's bytes.

@@ -18,7 +18,12 @@ core::EngineOptions engine_options(const Options& options) {
                              .signature = options.signature,
                              .tags = options.tags};
   for (const auto& [name, dims] : options.shape) import.shapes.emplace(name, core::Shape(dims));
-  return {import, options.precision, options.device, options.threads, {options.detections, options.anchors}};
+  return {.import = import,
+          .precision = options.precision,
+          .device = options.device,
+          .threads = options.threads,
+          .detections = {options.detections, options.anchors},
+          .calibration = {options.calibrate, options.max_error}};
 }
 
 core::PictureOptions picture_options(const Options& options) {
@@ -134,6 +139,8 @@ std::vector<TensorSpec> Model::inputs(std::string_view signature) const {
 std::vector<TensorSpec> Model::outputs(std::string_view signature) const {
   return translating([&] { return to_specs(parts_->signature(signature).outputs); });
 }
+
+std::optional<double> Model::measured_error() const { return core::measured_error(parts_->settings()); }
 
 std::vector<std::string> Model::signatures() const { return parts_->signature_names(); }
 

@@ -57,7 +57,11 @@ CLI::App& add_model_command(CLI::App& app, const char* name, const char* help, A
   section.add("--weights", "PATH", arguments.weights, "The checkpoint of a graph that has no weights");
   section.add("--signature", "KEY", arguments.signature, "Of a SavedModel; default: serving_default");
   section.add("--tags", "A,B", arguments.tags, "Which graph of a SavedModel")->delimiter(',');
-  section.add("--precision", "fp32", arguments.precision, "The precision to compute in");
+  section.add("--precision", "fp32|fp16|int8", arguments.precision,
+              "Of the weights and, for int8, the layers; default: fp32");
+  section.add("--calibrate", "FOLDER|NPZ", arguments.calibrate, "For int8: typical pictures or inputs");
+  section.add("--max-error", "SHARE", arguments.max_error,
+              "For int8: keep layers in fp32 until the error is within this, such as 0.02");
   section.add("--device", "cpu", arguments.device, "Where to run");
   section.add("--threads", "N", arguments.threads, "Default: the cores that this process may use");
   section.add("--detections", "boxes|table", arguments.detections,

@@ -26,6 +26,8 @@ struct Arguments {
   std::string signature;
   std::vector<std::string> tags;
   std::string precision = "fp32";
+  std::string calibrate;
+  std::optional<double> max_error;
   std::string device = "cpu";
   int threads = 0;
   std::string detections;

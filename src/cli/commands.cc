@@ -46,6 +46,21 @@ Strings trimmed_names(const Strings& names) {
   return result;
 }
 
+PictureOptions given_picture_options(const Arguments& arguments) {
+  return {
+      {lowered(arguments.preprocess), lowered(arguments.channels),
+       parse_numbers<float>(arguments.mean, "--mean"), parse_numbers<float>(arguments.deviation, "--std")},
+      lowered(arguments.resize),
+      lowered(arguments.orientation)};
+}
+
+PictureOptions picture_options(const Arguments& arguments) {
+  PictureOptions options = given_picture_options(arguments);
+  // They may be meant for calibration alone.
+  options.is_stored = !arguments.calibrate.empty();
+  return options;
+}
+
 EngineOptions engine_options(const Arguments& arguments) {
   ImportOptions import{.inputs = trimmed_names(arguments.inputs),
                        .outputs = trimmed_names(arguments.outputs),
@@ -66,19 +81,12 @@ EngineOptions engine_options(const Arguments& arguments) {
     require(import.set.emplace(name, text.substr(equals + 1)).second, "--set is given twice for {}",
             quote(name));
   }
-  return {import,
-          lowered(arguments.precision),
-          lowered(arguments.device),
-          arguments.threads,
-          {lowered(arguments.detections), arguments.anchors}};
-}
-
-PictureOptions picture_options(const Arguments& arguments) {
-  return {
-      {lowered(arguments.preprocess), lowered(arguments.channels),
-       parse_numbers<float>(arguments.mean, "--mean"), parse_numbers<float>(arguments.deviation, "--std")},
-      lowered(arguments.resize),
-      lowered(arguments.orientation)};
+  return {.import = import,
+          .precision = lowered(arguments.precision),
+          .device = lowered(arguments.device),
+          .threads = arguments.threads,
+          .detections = {lowered(arguments.detections), arguments.anchors},
+          .calibration = {arguments.calibrate, arguments.max_error, given_picture_options(arguments)}};
 }
 
 // Those of several pictures are named "PICTURE/OUTPUT".

@@ -53,6 +53,9 @@ void load(PictureEngine* engine, const nb::bytes& path, const std::optional<nb::
                         from_python(device),
                         threads,
                         {from_python(pictures["detections"]), from_python(pictures["anchors"])}};
+  options.calibration.path = from_python(pictures["calibrate"]);
+  if (!pictures["max_error"].is_none())
+    options.calibration.max_error = nb::cast<double>(pictures["max_error"]);
   options.hidden_path = from_python(hidden_path);
   if (contents) options.contents.emplace(contents->c_str(), contents->size());
   for (const auto [name, dims] : shapes) {
@@ -206,6 +209,7 @@ void define(nb::module_& module) {
   nb::class_<PictureEngine>(module, "Engine")
       .def("__init__", load)
       .def("signatures", signature_names)
+      .def("measured_error", [](const PictureEngine& engine) { return measured_error(engine.settings()); })
       .def("inputs", [](const PictureEngine& engine) { return describe_specs(engine.signature().inputs); })
       .def("outputs", [](const PictureEngine& engine) { return describe_specs(engine.signature().outputs); })
       .def("save", save)

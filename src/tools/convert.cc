@@ -3,6 +3,7 @@
 #include <chrono>
 #include <filesystem>
 
+#include "api/settings.h"
 #include "base/signals.h"
 #include "base/text.h"
 #include "ops/layout.h"
@@ -123,7 +124,9 @@ void put_channels_first(Sample& sample) {
 // Thaw reads back what it has written for another engine, and runs that.
 void check_export(const PictureEngine& plain, const StagedFiles& files, const ConvertOptions& options,
                   Notify notify, Conversion& result) {
-  if (options.format.has_half_weights || files.size() > 1) {
+  // Whatever reads int8 back breaks its ties in its own way.
+  if (options.format.has_half_weights || setting(plain.settings(), "precision") == "int8" ||
+      files.size() > 1) {
     result.check = files.size() > 1 ? "its weights are in a file of their own" : "its weights are rounded";
     return;
   }
@@ -147,7 +150,7 @@ Conversion convert_for_other_engine(const std::string& path, EngineOptions engin
   engine_options.is_reference = true;
   const PictureEngine plain(path, engine_options, options.pictures, "");
   const StagedFiles files = plain.stage_export(options.output, options.format);
-  Conversion result{.output = options.output, .check = "--no-check was given"};
+  Conversion result{.output = options.output, .check = "--no-check was given", .settings = plain.settings()};
   if (options.checks) check_export(plain, files, options, notify, result);
   if (!result.differences.empty()) return result;
   const DeferredSignals signals;
@@ -168,7 +171,7 @@ Conversion convert_model(const std::string& path, const EngineOptions& engine_op
   const PictureEngine plain(path, plain_options, options.pictures, options.labels_path);
   plain.check_picture_options();
 
-  Conversion result{.output = options.output, .check = "--no-check was given"};
+  Conversion result{.output = options.output, .check = "--no-check was given", .settings = plain.settings()};
   std::optional<Sample> sample;
   if (!options.sample.empty()) {
     sample = given_sample(plain, options, notify);
@@ -199,9 +202,11 @@ std::string to_string(const Conversion& conversion) {
         "first node that differs; --no-check writes it anyway.\n",
         conversion.check, join(conversion.differences, "\n  "));
   }
+  const std::string precision = printable(setting(conversion.settings, "precision_note"));
   return fmt::format(
-      "Wrote {} ({} bytes){}.\n{} {}.\n", printable(conversion.output), conversion.bytes,
-      conversion.is_recorded ? ", with a sample and its answers for `thaw verify`" : "",
+      "Wrote {} ({} bytes){}.\n{}{}{} {}.\n", printable(conversion.output), conversion.bytes,
+      conversion.is_recorded ? ", with a sample and its answers for `thaw verify`" : "", precision,
+      precision.empty() ? "" : "\n",
       conversion.is_checked ? "Checked: it agrees with the reference kernels on" : "Not checked:",
       conversion.check);
 }

@@ -21,7 +21,8 @@ struct Conversion {
   int64_t bytes = 0;
   bool is_checked = false;
   bool is_recorded = false;
-  std::string check;    // what it was checked on, or why it was not
+  std::string check;  // what it was checked on, or why it was not
+  PlanSettings settings;
   Strings differences;  // if there is any, nothing is written
 };
 

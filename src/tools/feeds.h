@@ -7,14 +7,12 @@
 #include "api/pictures.h"
 #include "base/file.h"
 #include "codecs/npz.h"
+#include "vision/picture_files.h"
 
 namespace thaw::core {
 
 // Takes a remark for the user, which is no part of the result.
 using Notify = void (*)(std::string_view message);
-
-// Whether the name has one of these lower-case endings, in any letter case.
-bool has_ending(const std::string& path, std::initializer_list<std::string_view> endings);
 
 // What the FEED arguments of a command give to the default signature: fixed tensors and, for at most one
 // input, a series of pictures that are run one by one.

@@ -54,6 +54,7 @@ std::string show_overview(const Inspection& inspection) {
   }
   if (!signatures.empty()) table.add({"signatures", join(signatures)});
   if (!inspection.detector.empty()) table.add({"detector", inspection.detector});
+  if (!inspection.precision.empty()) table.add({"precision", printable(inspection.precision)});
   if (!inspection.recipe.empty()) table.add({"recipe", inspection.recipe});
   if (inspection.is_stateful) table.add({"state", "kept from one run to the next"});
   return table.text();
@@ -129,6 +130,7 @@ Inspection inspect(const std::string& path, const EngineOptions& options, bool w
                         is_stateful(imported.module)};
   if (with_diagram) inspection.diagram.emplace(entry, inspection.report);
   if (detector) describe_detector(*detector, inspection);
+  inspection.precision = setting(imported.settings, "precision_note");
   inspection.recipe = describe_recipe(inspection.signature, with_settings({}, imported.settings),
                                       detector ? &*detector : nullptr);
   return inspection;

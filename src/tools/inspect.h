@@ -15,6 +15,7 @@ struct Inspection {
   // Each is empty unless the model's structure tells.
   std::string detector;
   std::string recipe;
+  std::string precision;  // what a plan in fp16 or int8 says of itself
   std::optional<Diagram> diagram;
 
   int64_t operation_count() const;

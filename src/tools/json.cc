@@ -6,6 +6,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "api/settings.h"
 #include "base/convert.h"
 #include "codecs/text_file.h"
 #include "tools/verify/sides.h"
@@ -193,11 +194,16 @@ std::string to_json(const Verification& verification) {
 }
 
 std::string to_json(const Conversion& conversion) {
+  const std::string precision = setting(conversion.settings, "precision");
+  const std::optional<double> error = measured_error(conversion.settings);
   return dump({{"file", conversion.differences.empty() ? Json(conversion.output) : Json()},
                {"bytes", conversion.bytes},
                {"checked", conversion.is_checked},
                {"check", conversion.check},
                {"recorded", conversion.is_recorded},
+               {"precision", precision.empty() ? "fp32" : precision},
+               {"precision_note", setting(conversion.settings, "precision_note")},
+               {"error", error ? Json(*error) : Json()},
                {"differences", conversion.differences}});
 }
 

@@ -5,6 +5,7 @@
 #include "cpu/kernels/peak.h"
 #include "ops/bottleneck.h"
 #include "ops/fused.h"
+#include "ops/narrow.h"
 #include "tools/table.h"
 
 namespace thaw::core {
@@ -27,6 +28,7 @@ double count_flops(const Node& node, std::span<Tensor* const> inputs, std::span<
       flops += conv_flops(shapes[i + 1], *inputs[Bottleneck::filter(i)]);
     return flops;
   }
+  if (node.is(op::int8_conv) || node.is(op::half_conv)) return conv_flops(outputs[0]->shape(), *inputs[1]);
   const Fusion* fusion = Fusion::of(node.op());
   if (fusion == nullptr) return 0;
   const Tensor& x = *inputs[0];

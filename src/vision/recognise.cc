@@ -4,6 +4,7 @@
 #include "ops/join.h"
 #include "ops/layout.h"
 #include "ops/pad.h"
+#include "ops/quantize.h"
 #include "ops/shape.h"
 #include "rewrite/match.h"
 
@@ -122,7 +123,8 @@ bool is_convolved_as_fed(const Graph& graph, const Value* picture) {
     if (!node.is(op::conv)) return false;
     const Value* value = node.input(0);
     while (value->produced_by(op::pad) || value->produced_by(op::transpose) ||
-           value->produced_by(op::ensure_shape)) {
+           value->produced_by(op::ensure_shape) || value->produced_by(op::quantize) ||
+           value->produced_by(op::dequantize)) {
       value = value->producer()->input(0);
     }
     return value == picture;

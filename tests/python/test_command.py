@@ -43,7 +43,7 @@ def test_help_version_and_ops():
         ("run arithmetic.pb --shape a=1x2", 2, "'1x2'"),
         ("run arithmetic.pb --set scale", 2, "NAME=VALUE"),
         ("run arithmetic.pb --precision fp64", 2, "'fp64'"),
-        ("run arithmetic.pb --precision int8", 3, "int8"),
+        ("run arithmetic.pb --precision int8", 2, "--calibrate"),
         ("inspect arithmetic.pb --device=cuda:0", 3, "cuda:0"),
         ("inspect arithmetic.pb feeds.npz", 2, "did not expect 'feeds.npz'"),
         ("run arithmetic.pb", 2, "'a' (float32[?, 2]), 'b' (float32[2])"),

@@ -59,8 +59,8 @@ def test_options(tmp_path):
     model = thaw.load(path, outputs=["sum"], shape={"a": (1, 2)}, set={"b": np.array([0.5, -1])}, threads=1)
     assert model.inputs == [("a", np.float32, (1, 2))]
     assert model.run([[1, 1]])["sum"].tolist() == [[1.5, 0]]
-    with pytest.raises(thaw.UnsupportedError, match="fp16"):
-        thaw.load(path, precision="fp16")
+    with pytest.raises(thaw.InputError, match="fp64"):
+        thaw.load(path, precision="fp64")
     with pytest.raises(thaw.InputError, match="threads"):
         thaw.load(path, threads=-1)
 

@@ -119,6 +119,14 @@ class Model(_Runner):
         """The signatures that `run` takes, the default one first."""
         return self._engine.signatures()
 
+    @property
+    def measured_error(self) -> float | None:
+        """In int8, the largest difference from fp32 on samples that it was not calibrated on.
+
+        It is a share of an output's largest value.
+        """
+        return self._engine.measured_error()
+
     def detect(self, picture: Picture, threshold: float = 0.5) -> list[Detection]:
         """What a detector finds, best first.
 
@@ -172,6 +180,8 @@ def load(
     signature: str | None = None,
     tags: Iterable[str] | None = None,
     precision: str = "fp32",
+    calibrate: Path | None = None,
+    max_error: float | None = None,
     device: str = "cpu",
     threads: int | None = None,
     detections: str | None = None,
@@ -195,6 +205,9 @@ def load(
         set: Inputs to turn into constants, such as {"is_training": False}.
         weights: The checkpoint of a graph that is stored apart from its weights.
         signature, tags: Which part of a SavedModel.
+        precision: "fp32", "fp16" or "int8".
+        calibrate: For int8, a folder of typical pictures, or an .npz or .npy of inputs.
+        max_error: For int8, keeps layers in fp32 until the error is within this share, such as 0.02.
         threads: By default, the cores that this process may use.
         detections: "boxes" or "table", as the outputs that `run` gives for a detector.
         anchors: The config.ini that a RetinaNet's raw heads were trained with.
@@ -217,6 +230,8 @@ def load(
             device,
             operator.index(threads or 0),
             {
+                "calibrate": os.fsencode(calibrate or ""),
+                "max_error": None if max_error is None else float(max_error),
                 "detections": detections or "",
                 "anchors": os.fsencode(anchors or ""),
                 "preprocess": preprocess or "",

@@ -1,0 +1,1 @@
+thaw_library(precision PUBLIC thaw_runtime)
