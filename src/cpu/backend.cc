@@ -31,11 +31,13 @@ bool has_float_work(const KernelSite& site) {
 class CpuBackend : public Backend {
  public:
   std::vector<Rules> phases() const override {
-    return {with_widening(compound_rules()),
+    return {widening_rules(),
+            compound_rules(),
             fusion_rules(),
             {{"move_stride_into_producer", &op::fused_conv, move_stride_into_producer},
              {"fold_padding_into_pool", &op::pool, fold_padding_into_pool}},
-            with_narrow_rules({{"fuse_bottleneck", &op::fused_conv, cpu::fuse_bottleneck}}),
+            narrow_rules(),
+            {{"fuse_bottleneck", &op::fused_conv, cpu::fuse_bottleneck}},
             candidate_rules(),
             demand_rules(),
             formula_rules()};

@@ -241,13 +241,11 @@ size_t count_moved_operands(const Node& node) {
          node.is(op::depth_to_space) || node.is(op::space_to_depth);
 }
 
-Rules with_widening(Rules phase) {
-  phase.push_back({"widen_at_load", &op::widen_weights, widen_at_load});
-  return phase;
-}
+Rules widening_rules() { return {{"widen_at_load", &op::widen_weights, widen_at_load}}; }
 
-Rules with_narrow_rules(Rules phase) {
-  const Rules narrow{
+Rules narrow_rules() {
+  return {
+      widening_rules().front(),
       {"gather_halves", &op::gather, gather_halves},
       {"fuse_narrow_weights", &op::conv, fuse_narrow_weights},
       {"fuse_narrow_weights", &op::fused_conv, fuse_narrow_weights},
@@ -260,8 +258,6 @@ Rules with_narrow_rules(Rules phase) {
       {"move_stride_into_producer", &op::int8_conv, move_stride_into_producer},
       {"move_stride_into_producer", &op::half_conv, move_stride_into_producer},
   };
-  phase.insert(phase.end(), narrow.begin(), narrow.end());
-  return with_widening(std::move(phase));
 }
 
 }  // namespace thaw::core

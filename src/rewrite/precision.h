@@ -6,13 +6,10 @@
 
 namespace thaw::core {
 
-// Each adds to one of the backend's phases, as a phase of its own would slow the loading of every model.
-//
-// For the first: widens, once, the weights that gain nothing from staying narrow. Other rules then see
-// constants.
-Rules with_widening(Rules phase);
-// For one after fusion_rules: makes those ops, and keeps tensors in 8 bits between them.
-Rules with_narrow_rules(Rules phase);
+// A first phase: widens, once, the weights that gain nothing from staying narrow. Others then see constants.
+Rules widening_rules();
+// A phase after fusion_rules: makes those ops, and keeps tensors in 8 bits between them.
+Rules narrow_rules();
 
 // How many of its first operands a node only rearranges, or pools, so that it can do so to their levels
 // instead; 0 for any other node.
