@@ -14,6 +14,7 @@
 #include "ops/pool.h"
 #include "ops/recurrence.h"
 #include "ops/reduce.h"
+#include "ops/scaled_conv.h"
 #include "rewrite/precision.h"
 #include "rewrite/rules.h"
 #include "rewrite/window_rules.h"
@@ -40,6 +41,8 @@ class CpuBackend : public Backend {
             {{"fuse_bottleneck", &op::fused_conv, cpu::fuse_bottleneck}},
             candidate_rules(),
             demand_rules(),
+            {{"fuse_scaled_conv", &op::conv, fuse_scaled_conv},
+             {"fuse_scaled_conv", &op::fused_conv, fuse_scaled_conv}},
             formula_rules()};
   }
 
@@ -53,6 +56,7 @@ class CpuBackend : public Backend {
     if (op == &op::conv_transpose) return cpu::choose_conv_transpose(site, workshop_);
     if (op == &op::matmul) return cpu::choose_matmul(site, workshop_);
     if (op == &op::fused_bottleneck) return cpu::choose_bottleneck(site, workshop_);
+    if (op == &op::scaled_conv) return cpu::choose_scaled_conv(site, workshop_);
     if (op == &op::conv_on_demand) return cpu::choose_conv_on_demand(site, workshop_);
     if (op == &op::pool || op == &op::padded_pool) return cpu::choose_pool(site);
     if (op == &op::attention) return cpu::choose_attention(site);

@@ -23,6 +23,7 @@ Kernel choose_matmul(const KernelSite& site, Workshop& workshop);
 Replacement fuse_bottleneck(Node& node, Builder& builder);  // the rule that makes the node
 Kernel choose_bottleneck(const KernelSite& site, Workshop& workshop);
 
+Kernel choose_scaled_conv(const KernelSite& site, Workshop& workshop);
 Kernel choose_conv_on_demand(const KernelSite& site, Workshop& workshop);
 
 Kernel choose_pool(const KernelSite& site);

@@ -29,9 +29,10 @@ Split split_product(int64_t rows, const PackedMatrices& b, int64_t threads) {
   split.row_blocks = std::max(split.row_blocks, std::min(row_blocks, rows / least_rows / threads * threads));
   split.panel_blocks = std::min(b.count() * b.panel_count(), ceil_div(2 * wanted, split.row_blocks));
   if (split.row_blocks >= wanted) split.panel_blocks = 1;
-  // With many threads, reading the weights once more is better than leaving one idle.
-  if (split.row_blocks * split.panel_blocks < 2 * threads && threads > 2) {
-    const int64_t for_all = 2 * threads / split.panel_blocks;
+  // Reading the weights once more is better than leaving a thread idle.
+  const int64_t least_tasks = threads > 2 ? 2 * threads : threads;
+  if (split.row_blocks * split.panel_blocks < least_tasks) {
+    const int64_t for_all = least_tasks / split.panel_blocks;
     split.row_blocks = std::max(split.row_blocks, std::min(for_all, ceil_div(rows, simd::kTileRows)));
   }
   return split;

@@ -1,6 +1,7 @@
 #include "cpu/every_target.h"
 #include "ops/conv.h"
 #include "ops/elementwise.h"
+#include "ops/join.h"
 #include "ops/matmul.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
@@ -86,6 +87,49 @@ TEST_F(Products, ShallowOrNarrowConvolution) {
       return with_epilogue(conv(x, constant(b, {size, size, depth, columns}), Window::dense(2)));
     });
   }
+}
+
+TEST_F(Products, ConvolutionOfJoinedAndScaledParts) {
+  for (int i = 0; i < 40; ++i) {
+    kernels_.clear();
+    check([&](Builder& b) {
+      const Shape pixels{random_.between(1, 3), random_.between(2, 12), random_.between(1, 12)};
+      const auto part = [&] { return input(b, pixels + Shape{random_.between(2, 40)}); };
+      Val x = part();
+      for (int join = 0; join < i % 4; ++join)
+        x = concat(random_.flip() ? Vals{x, part()} : Vals{part(), x}, i % 3 ? 3 : -1);
+      const int64_t depth = x.shape()[-1];
+      if (random_.flip()) x = x - constant(b, {depth});
+      x = random_.flip() ? x * constant(b, {depth}) : input(b, {pixels[0], 1, 1, depth}, 9) * x;
+      if (random_.flip()) x = x + constant(b, {depth});
+      x = random_.pick({x, relu(x), relu6(x)});
+      return with_epilogue(conv(x, constant(b, {1, 1, depth, random_.between(1, 70)}), Window::dense(2)));
+    });
+    EXPECT_TRUE(kernels_.contains("scaled direct"));
+    EXPECT_FALSE(kernels_.contains("reference"));
+  }
+}
+
+TEST_F(Products, ScalingOfAReversedDifference) {
+  check([&](Builder& b) {
+    const Val x = (constant(b, {4}) - input(b, {1, 3, 4})) * constant(b, {4});
+    return conv(x, constant(b, {1, 4, 5}), Window::dense(1));
+  });
+}
+
+TEST_F(Products, ScalingStaysApartUnlessItIsByChannelBeforeOneTap) {
+  const auto scaled = [&](const Shape& factor, const Shape& filter, int64_t padding) {
+    check([&](Builder& b) {
+      Window window = Window::dense(2);
+      window.pads_before = {padding, 0};
+      return conv(input(b, {2, 2, 4, 4}) * input(b, factor) + constant(b, {4}), constant(b, filter), window);
+    });
+  };
+  scaled({2, 1, 4}, {1, 1, 4, 6}, 0);
+  scaled({4, 1}, {1, 1, 4, 6}, 0);
+  scaled({4}, {1, 2, 2, 6}, 0);
+  scaled({4}, {1, 1, 4, 6}, 1);
+  EXPECT_FALSE(kernels_.contains("scaled direct"));
 }
 
 TEST_F(Products, Winograd) {
