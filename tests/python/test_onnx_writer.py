@@ -190,14 +190,20 @@ def test_bad_options(options, words, tmp_path):
 
 @pytest.mark.slow
 def test_weights_past_2_gb_go_into_a_file_of_their_own(tmp_path):
-    rows = 9 << 20
-    ids = keras.Input((), dtype="int32", name="ids")
-    embedding = keras.layers.Embedding(rows, 64, embeddings_initializer="zeros", name="rows")
-    model = keras.Model(ids, embedding(ids))
-    last = floats(1, 64)
-    embedding.embeddings.value.scatter_nd_update([[rows - 1]], last)
-    model.save("big.keras")
-    command("convert", "big.keras", "-o", "big.onnx")
+    rows, last = 9 << 20, floats(1, 64)
+    with open("rows.bin", "wb") as file:
+        file.seek((rows - 1) * last.nbytes)
+        file.write(last.tobytes())
+    table = onnx.TensorProto(name="table", data_type=onnx.TensorProto.FLOAT, dims=[rows, 64])
+    table.data_location = onnx.TensorProto.EXTERNAL
+    table.external_data.add(key="location", value="rows.bin")
+    source = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 18]> g (int32[n] ids) => (float[n, 64] rows)'
+        "{ rows = Gather(table, ids) }"
+    )
+    source.graph.initializer.append(table)
+    Path("source.onnx").write_bytes(source.SerializeToString())
+    command("convert", "source.onnx", "-o", "big.onnx")
     assert Path("big.onnx").stat().st_size < 1 << 20 < 1 << 31 < Path("big.onnx.data").stat().st_size
     assert_same(run_onnx("big.onnx", {"ids": np.int32([rows - 1])})["rows"], last)
     for path in tmp_path.iterdir():

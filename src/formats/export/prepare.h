@@ -6,10 +6,11 @@
 // Turns a portable graph into one of few and plain ops, which a writer translates one by one. These are:
 //
 //   Constant, Cast, Select, Reshape, ExpandDims, Squeeze, ShapeOf, EnsureShape (only a type), BroadcastTo,
-//   Tile, Concat, Stack, Split, Softmax, Quantize, Dequantize, If, While, and the ops of export/ops.h MatMul
-//   without transposes Unary       but not square, rsqrt, expm1, log1p, erfc, is_inf, is_finite, popcount or
-//   the complex ones; of
-//               integers only abs, neg, sign and bitwise_not
+//   Tile, Concat, Stack, Split, Softmax, Quantize, Dequantize, If, While, and the ops of export/ops.h
+//
+//   MatMul      without transposes
+//   Unary       but not square, rsqrt, expm1, log1p, erfc, is_inf, is_finite, popcount or the complex ones;
+//               of integers only abs, neg, sign and bitwise_not
 //   Binary      but not floor_div, atan2, next_after, shifts or complex; mod and pow only of floats, and
 //               floor_mod only of integers
 //   Transpose   by a constant permutation

@@ -131,7 +131,10 @@ Replacement expand_conv_transpose(const Site& s) {
     Attrs attrs = cropping.attrs();
     attrs.set("groups", std::max<int64_t>(group_count(shape[-1], s[1].shape()[-2]), 1));
     attrs.set("output_padding", extra);
-    return interleaved(build(planar_conv_transpose, {planar(x), planar_filter(s[1], window.rank())}, attrs));
+    const Val planes = build(planar_conv_transpose, {planar(x), planar_filter(s[1], window.rank())}, attrs);
+    if (shape[-1] != kUnknown) return interleaved(planes);
+    // One group is assumed, and the reshape fails if more channels are wanted.
+    return interleaved(reshaped(planes, {length(planes), index_axis(s[2], 0, -1), dims(planes, 2)}));
   };
   Ints extra(window.rank());
   if (shape.slice(1, -1).is_static()) {

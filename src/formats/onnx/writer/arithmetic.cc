@@ -54,6 +54,9 @@ Ref translate_unary(const Step& s) {
   const Unary function = unary_function(s.attrs);
   if (kOps.contains(function)) return s.emit(kOps.at(function), {s[0]});
   if (function == is_nan) return test(s, "IsNaN", {s[0]});
+  if (function == relu6 && s[0].dtype == DType::float64) {
+    return s.emit("Min", {s.emit("Relu", {s[0]}), number(6, s[0].dtype)});
+  }
   if (function == relu6) return s.emit("Clip", {s[0], number(0, s[0].dtype), number(6, s[0].dtype)});
   if (function == leaky_relu) return s.emit("LeakyRelu", {s[0]}, {{"alpha", s.attrs.real("alpha")}});
   if (function != bitwise_not) refuse("ONNX has no function like {}", to_string(function));
@@ -128,7 +131,7 @@ Ref reduced(const Step& s, std::string_view op, const Ref& x) {
 
 // Whether ONNX Runtime's extremes keep a NaN depends on where it is, so its place is not left to them.
 Ref translate_extreme(const Step& s, std::string_view op) {
-  const Ref extreme = reduced(s, op, s[0]);
+  Ref extreme = reduced(s, op, s[0]);
   if (!is_float(s[0].dtype)) return extreme;
   const Ref nans = s.emit("Where", {test(s, "IsNaN", {s[0]}), s[0], number(0, s[0].dtype)});
   return s.emit("Sub", {extreme, reduced(s, "ReduceSum", nans)});
@@ -137,12 +140,11 @@ Ref translate_extreme(const Step& s, std::string_view op) {
 // The mean of nothing is NaN, and not in ONNX Runtime.
 Ref translate_mean(const Step& s) {
   const Ref axes = s.vector(1);
-  if (!axes.constant ||
-      std::ranges::any_of(axes.constant.to_ints(), [&](int64_t i) { return s.shape(0)[i] == 0; })) {
-    const Ref ones = s.emit("Expand", {number(1, s[0].dtype), s.emit("Shape", {s[0]}, {}, DType::int64)});
-    return s.emit("Div", {reduced(s, "ReduceSum", s[0]), reduced(s, "ReduceSum", ones)});
-  }
-  return reduced(s, "ReduceMean", s[0]);
+  Ref mean = reduced(s, "ReduceMean", s[0]);
+  const auto is_filled = [&](int64_t axis) { return s.shape(0)[axis] > 0; };
+  if (axes.constant && std::ranges::all_of(axes.constant.to_ints(), is_filled)) return mean;
+  const Ref is_empty = test(s, "Equal", {s.emit("Size", {s[0]}, {}, DType::int64), number(0, DType::int64)});
+  return s.emit("Where", {is_empty, number(std::numeric_limits<double>::quiet_NaN(), mean.dtype), mean});
 }
 
 Ref translate_reduce(const Step& s) {

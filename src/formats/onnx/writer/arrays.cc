@@ -24,6 +24,9 @@ Ref translate_ensure_shape(const Step& s) { return s[0]; }
 Ref translate_reshape(const Step& s) {
   const Ref shape = s.vector(1);
   const bool has_zero = shape.constant && std::ranges::count(shape.constant.elements<int64_t>(), 0) > 0;
+  if (has_zero && std::ranges::count(shape.constant.elements<int64_t>(), -1) > 0) {
+    refuse("its shape has both 0 and -1; give --shape");
+  }
   if (has_zero) s.out.require_opset(14, "an empty shape");
   const bool may_have_zero = has_zero || (!shape.constant && s.out.opset() >= 14);
   return s.emit("Reshape", {s[0], shape}, may_have_zero ? Attrs{{"allowzero", 1}} : Attrs{});
