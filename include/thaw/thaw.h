@@ -256,7 +256,7 @@ class Model {
   THAW_API void reset() const;
   // A new session, whose variables have their saved values.
   THAW_API Session session() const;
-  // Writes a plan, whose name ends in .thaw, with the options that the model was loaded with and the saved
+  // Writes a plan (.thaw) or ONNX (.onnx), with the options that the model was loaded with and the saved
   // values of its variables. A failure leaves an earlier file as it was.
   THAW_API void save(const std::string& path) const;
 
