@@ -3,9 +3,11 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "cpu/kernels/peak.h"
+#include "ops/attention.h"
 #include "ops/bottleneck.h"
 #include "ops/fused.h"
 #include "ops/narrow.h"
+#include "ops/recurrence.h"
 #include "tools/table.h"
 
 namespace thaw::core {
@@ -16,6 +18,19 @@ constexpr size_t kOperandsShown = 2;
 double product_flops(int64_t a, int64_t b) { return 2 * static_cast<double>(a) * static_cast<double>(b); }
 double conv_flops(const Shape& pixels, const Tensor& filter) {
   return product_flops(pixels.slice(0, -1).size(), filter.size());
+}
+
+double recurrence_flops(const Attrs& attrs, std::span<Tensor* const> inputs) {
+  double flops = 0;
+  for (const RecurrentCell& cell : read_recurrent_cells(attrs)) {
+    const int64_t rows = inputs[RecurrentCell::kCount]->to_int() * inputs[RecurrentCell::kFirstState]->dim(0);
+    for (const FormulaStep& step : cell.steps) {
+      if (step.kind == FormulaStep::product || step.kind == FormulaStep::joined_product)
+        flops += product_flops(rows, inputs[cell.steps[step.arguments[1]].index]->size());
+    }
+    inputs = inputs.subspan(cell.operand_count);
+  }
+  return flops;
 }
 
 // The multiplications and additions of the plain algorithm, whichever the kernel uses.
@@ -29,6 +44,12 @@ double count_flops(const Node& node, std::span<Tensor* const> inputs, std::span<
     return flops;
   }
   if (node.is(op::int8_conv) || node.is(op::half_conv)) return conv_flops(outputs[0]->shape(), *inputs[1]);
+  if (node.is(op::recurrence)) return recurrence_flops(node.attrs(), inputs);
+  if (node.is(op::attention)) {
+    const int64_t keys = inputs[2]->dim(attention_order(node.attrs(), 2).rbegin()[1]);
+    return product_flops(outputs[0]->shape().slice(0, -1).size() * keys,
+                         inputs[0]->dim(-1) + inputs[2]->dim(-1));
+  }
   const Fusion* fusion = Fusion::of(node.op());
   if (fusion == nullptr) return 0;
   const Tensor& x = *inputs[0];
