@@ -1,8 +1,10 @@
 #include <climits>
+#include <unordered_set>
 
 #include "formats/plan/container.h"
 #include "formats/plan/op_table.h"
 #include "formats/plan/plan.h"
+#include "formats/plan/tables.h"
 #include "formats/plan/values.h"
 
 namespace thaw::core {
@@ -99,6 +101,18 @@ void describe(const Plan& plan, DataWriter& data, stored::Plan& into) {
   for (const uint64_t sum : block_checksums(data.pieces())) into.add_block_checksums(sum);
 }
 
+// Where the tables start of which a run reads only some rows.
+std::unordered_set<const char*> find_tables(const Module& module) {
+  std::unordered_set<const char*> starts;
+  for (const Entry& entry : module.entries) {
+    entry.graph->walk([&](const Node& node) {
+      const Tensor* table = gathers_rows(node.op(), node.attrs()) ? node.input(0)->constant() : nullptr;
+      if (table && table->byte_size() >= kLeastTableBytes) starts.insert(bytes_of(*table).data());
+    });
+  }
+  return starts;
+}
+
 }  // namespace
 }  // namespace plan
 
@@ -108,7 +122,12 @@ void write_plan(const Plan& plan, AtomicFile& file) {
   plan::describe(plan, data, description);
   if (description.ByteSizeLong() > INT_MAX) refuse("the graph is larger than 2 GB without its weights");
   file.write(plan::front_matter(description.SerializeAsString(), data.size()));
-  for (const std::string_view piece : data.pieces()) file.write(piece);
+  // Linux caches a long write in units of 2 MB, and maps a whole one for each row that is read.
+  const std::unordered_set<const char*> tables = plan::find_tables(plan.module);
+  for (const std::string_view piece : data.pieces()) {
+    const size_t step = tables.contains(piece.data()) ? plan::kBlockBytes : piece.size();
+    for (size_t done = 0; done < piece.size(); done += step) file.write(piece.substr(done, step));
+  }
 }
 
 }  // namespace thaw::core
