@@ -2,7 +2,6 @@
 #include "ops/gather.h"
 #include "ops/list.h"
 #include "ops/range.h"
-#include "ops/shape.h"
 #include "ops/slice.h"
 #include "rewrite/match.h"
 #include "rewrite/rules.h"
@@ -42,9 +41,12 @@ Replacement skip_list_of_rows(Node& node, Builder& builder) {
   }
   const Val rows(builder, scatter->input(1));
   if (!holds_rows || rows.dtype() != node.output()->type.dtype) return {};
-  Shape shape = merge(rows.shape(), node.output()->type.shape);
-  if (scatter->inputs().size() > 2) shape = merge(shape, scatter->input(2)->type.shape + shape.slice(1));
-  return shape == rows.shape() ? rows : ensure_shape(rows, shape);
+  // The list checks the shapes that it was told, so those must be known to hold.
+  Shape told = node.output()->type.shape;
+  if (const auto& element = made->output()->type.element)
+    told = merge(told, Shape{kUnknown} + element->shape);
+  if (scatter->inputs().size() > 2) told = merge(told, scatter->input(2)->type.shape + told.slice(1));
+  return told.has_rank() && merge(rows.shape(), told) == rows.shape() ? Replacement(rows) : Replacement();
 }
 
 Replacement drop_whole_slice(Node& node, Builder& builder) {

@@ -16,6 +16,7 @@
 #include "ops/resize.h"
 #include "ops/slice.h"
 #include "rewrite/match.h"
+#include "rewrite/rules.h"
 #include "rewrite/window_rules.h"
 
 namespace thaw::core {
@@ -38,15 +39,6 @@ Floats floats_of(const Value* constant) {
 
 Val constant_of(Builder& builder, const Floats& numbers) {
   return builder.constant(Tensor::of({std::ssize(numbers)}, numbers));
-}
-
-// A graph with open dimensions is optimised again for each set of them, and only then are residuals fused.
-bool awaits_shapes(const Node& node) {
-  const Graph* graph = &node.graph();
-  while (graph->parent()) graph = &graph->parent()->graph();
-  const auto& inputs = graph->parameters();
-  return std::ranges::all_of(inputs, [](const auto& input) { return is_plain(input->type.dtype); }) &&
-         std::ranges::any_of(inputs, [](const auto& input) { return !input->type.shape.is_static(); });
 }
 
 bool is_conv(const Node& node) { return node.is(op::conv) || node.is(op::fused_conv); }
@@ -123,7 +115,8 @@ struct Int8Layer {
 
 Replacement fuse_narrow_weights(Node& node, Builder& builder) {
   const Node* widening = node.input(1)->produced_by(op::widen_weights);
-  if (!widening || !takes_narrow(node, *widening) || awaits_shapes(node)) return {};
+  if (!widening || !takes_narrow(node, *widening)) return {};
+  if (awaits_shapes(node.graph())) return {};  // only then are residuals fused
   const Fusion& fusion = *Fusion::of(node.op());
   const bool is_fused = node.is(*fusion.fused);
   const bool is_transposed = is_product(node) && node.attrs().flag("transpose_b");

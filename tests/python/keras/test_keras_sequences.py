@@ -6,6 +6,7 @@ import pytest
 import thaw
 from keras import layers as L
 from keras_models import assert_agrees, assert_close, numbers, run_layer, save, seed_weights
+from small_models import command_json
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*does not support masking")
 
@@ -155,3 +156,20 @@ def test_attention_along_other_axes(tmp_path):
     layers = [L.MultiHeadAttention(2, 3, attention_axes=axes) for axes in [None, 1, (2,), (-2,)]]
     outputs = [layer(x, x, return_attention_scores=True) for layer in layers]
     check(x, outputs, [numbers(2, 3, 4, 2)], tmp_path)
+
+
+@pytest.mark.parametrize("ending", ["keras", pytest.param("exported", marks=pytest.mark.thorough)])
+def test_whole_layers_become_single_ops(ending, tmp_path):
+    x = keras.Input((None, 5))
+    y = L.GRU(4, return_sequences=True)(L.Bidirectional(L.LSTM(3, return_sequences=True))(x))
+    y = L.Dense(3, "gelu")(L.LayerNormalization()(L.MultiHeadAttention(2, 3)(y, y, use_causal_mask=True)))
+    model = seed_weights(keras.Model(x, y))
+    path = tmp_path / f"model.{ending}"
+    model.save(path) if ending == "keras" else model.export(path, verbose=False)
+    assert_close(*thaw.load(path).run(SEQUENCES).values(), model(SEQUENCES))
+
+    np.save(tmp_path / "x.npy", SEQUENCES)
+    report = command_json("bench", path, tmp_path / "x.npy", "--profile", "--seconds=0")
+    ops = [layer["op"] for layer in report["layers"]]
+    assert [ops.count(op) for op in ("Recurrence", "Attention", "LayerNorm")] == [2, 1, 1]
+    assert not {"Softmax", "ListGet", "ListSet", "Activation"} & set(ops)
