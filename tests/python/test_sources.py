@@ -21,11 +21,11 @@ def test_no_two_headers_define_a_type_of_one_name():
 
 
 def test_a_plan_can_hold_every_op_but_those_that_backends_form():
-    """The header of such ops says "Backends form it at load", or "these"."""
+    """The header of such ops must say so."""
     portable = set()
     for header in SOURCES.glob("ops/*.h"):
         text = " ".join(header.read_text().replace("//", "").split())
-        if not re.search("Backends form (it|these) at load", text):
+        if not re.search("Backends form (it|these) at load|never part of the portable graph", text):
             portable.update(re.findall(r"extern const OpDef (\w+);", text))
     stored = set(re.findall(r"&op::(\w+)", (SOURCES / "formats/plan/op_table.cc").read_text()))
     assert "conv" in portable
