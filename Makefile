@@ -69,10 +69,10 @@ slow: with-tests
 
 # The demo's answers must be those of this machine's own build.
 test-arm: all arm
-	cmake --build build/aarch64 --parallel $(JOBS) --target cpu_test
-	ctest --test-dir build/aarch64 --output-on-failure --tests-regex '^cpu$$'
-	build/thaw run $(DEMO) -o build/aarch64/native.npz
-	$(ARM_THAW) verify $(DEMO) --against build/aarch64/native.npz
+	cmake --build build/aarch64 --parallel $(JOBS) --target cpu_test precision_test
+	ctest --test-dir build/aarch64 --output-on-failure --tests-regex '^(cpu|precision)$$'
+	build/thaw run $(DEMO) --detections boxes -o build/aarch64/native.npz
+	$(ARM_THAW) verify $(DEMO) --detections boxes --against build/aarch64/native.npz
 	$(ARM_THAW) run $(DEMO) --labels demo/classes.csv --draw build/aarch64/demo.png
 
 test-release: with-tests wheel
