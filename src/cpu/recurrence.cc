@@ -2,8 +2,6 @@
 // of one cell through all the steps, with that cell's weights in its cache and nobody to wait for.
 #include "ops/recurrence.h"
 
-#include <numeric>
-
 #include "base/parallel.h"
 #include "cpu/choosers.h"
 #include "cpu/kernels/few_rows.h"
@@ -170,13 +168,13 @@ void order_steps(Cell& cell) {
   const auto is_ready = [&](int64_t i) {
     return cell.weights[i] && std::ranges::all_of(cell.steps[i].arguments, is_leaf);
   };
-  Ints& order = cell.orders[0];
-  order.resize(cell.steps.size());
-  std::iota(order.begin(), order.end(), 0);
-  const auto first = std::stable_partition(order.begin(), order.end(), is_leaf);
-  const auto last = std::stable_partition(first, order.end(), is_ready);
-  cell.orders[1] = order;
-  std::reverse_copy(first, last, cell.orders[1].begin() + (first - order.begin()));
+  Ints leaves, ready, rest;
+  for (int64_t i = 0; i < std::ssize(cell.steps); ++i)
+    (is_leaf(i) ? leaves : is_ready(i) ? ready : rest).push_back(i);
+  for (Ints& order : cell.orders) {
+    for (const Ints* part : {&leaves, &ready, &rest}) order.insert(order.end(), part->begin(), part->end());
+    std::ranges::reverse(ready);
+  }
 }
 
 // False if the values do not all have the rows of the states, or one row.

@@ -1,7 +1,10 @@
-// Removes copies: a tensor that passes through a list, a slice of all of it, a gather of what was gathered.
+// Removes copies: a tensor that passes through a list, a slice or a transpose that changes nothing, a gather
+// of what was gathered.
 #include "ops/gather.h"
 #include "ops/list.h"
+#include "ops/matmul.h"
 #include "ops/range.h"
+#include "ops/shape.h"
 #include "ops/slice.h"
 #include "rewrite/match.h"
 #include "rewrite/rules.h"
@@ -59,6 +62,17 @@ Replacement drop_whole_slice(Node& node, Builder& builder) {
                                                      : Replacement();
 }
 
+// With a batch of one, to put time first moves no element. A product's transpose may be part of attention.
+Replacement view_idle_transpose(Node& node, Builder& builder) {
+  const Shape& from = node.input(0)->type.shape;
+  std::optional<Ints> order = permutation_of(&node);
+  if (!order || from.size() <= 0 || node.input(0)->produced_by(op::matmul)) return {};
+  std::erase_if(*order, [&](int64_t axis) { return from[axis] == 1; });
+  if (!std::ranges::is_sorted(*order)) return {};
+  const Shape& to = node.output()->type.shape;
+  return reshape(Val(builder, node.input(0)), Ints(to.begin(), to.end()));
+}
+
 // Beam search picks candidates from its caches, and then beams from the candidates.
 Replacement gather_indices_first(Node& node, Builder& builder) {
   const Node* first = private_producer(node.input(0), node, op::gather_nd);
@@ -75,6 +89,7 @@ Rules indexing_rules() {
   return {
       {"skip_list_of_rows", &op::list_gather, skip_list_of_rows},
       {"drop_whole_slice", &op::slice, drop_whole_slice},
+      {"view_idle_transpose", &op::transpose, view_idle_transpose},
       {"gather_indices_first", &op::gather_nd, gather_indices_first},
   };
 }

@@ -1,4 +1,5 @@
 #include "ops/gather.h"
+#include "ops/layout.h"
 #include "ops/list.h"
 #include "ops/shape.h"
 #include "ops/slice.h"
@@ -36,6 +37,14 @@ TEST(Indexing, DropsOnlyASliceOfEverything) {
   EXPECT_EQ(sliced({0, 0, 0}, {3, -1, 2}), "");
   EXPECT_EQ(sliced({0, 1, 0}, {3, -1, 2}), "Slice");
   EXPECT_EQ(sliced({0, 0, 0}, {2, -1, 2}), "Slice");
+}
+
+TEST(Indexing, ATransposeThatMovesNothingIsAView) {
+  const auto transposed = [](const Ints& order) {
+    return simplified([&](Val x) { return transpose(expand_dims(x, 0), order); });
+  };
+  EXPECT_EQ(transposed({1, 2, 0, 3}), "ExpandDims Reshape");
+  EXPECT_EQ(transposed({2, 0, 1, 3}), "ExpandDims Transpose");
 }
 
 TEST(Indexing, GathersIndicesRatherThanTheirSlices) {
