@@ -12,9 +12,11 @@ namespace {
 
 // With one axis more than the input has, the array is a stack of samples already. Otherwise it is a batch,
 // which is cut into batches of the input's size.
-Tensor as_stack(const Tensor& array, const Shape& input) {
+Tensor as_stack(const Tensor& array, const Shape& input, bool cuts_open_batches) {
   if (input.has_rank() && array.rank() == input.rank() + 1) return array;
-  const int64_t batch = input.rank() == 0 || array.rank() == 0 ? 0 : input[0] == kUnknown ? 1 : input[0];
+  const int64_t batch = input.rank() == 0 || array.rank() == 0 ? 0
+                        : input[0] == kUnknown                 ? int64_t{cuts_open_batches}
+                                                               : input[0];
   if (batch == 0 || array.dim(0) % batch != 0) return array.reshaped(Shape{1} + array.shape());
   return array.reshaped(Shape{array.dim(0) / batch, batch} + array.shape().slice(1));
 }
@@ -24,18 +26,26 @@ Tensor as_stack(const Tensor& array, const Shape& input) {
 CalibrationSamples::CalibrationSamples(const Entry& entry, const std::string& path,
                                        const PictureOptions& options)
     : path_(path), signature_(Signature::of(entry, *entry.graph)) {
-  with_context([&] { return "--calibrate " + printable(path); },
-               [&] {
-                 std::error_code unreadable;
-                 if (std::filesystem::is_directory(path, unreadable))
-                   return use_pictures(entry, list_pictures(path), options);
-                 const auto file = MappedFile::open(path);
-                 if (is_picture(file->bytes())) return use_pictures(entry, {path}, options);
-                 if (is_npz(file->bytes())) return use_arrays(decode_npz(file->bytes()));
-                 require(is_npy(file->bytes()),
-                         "it is not a folder of pictures, a picture, an .npz or an .npy");
-                 use_arrays({{"", decode_npy(file->bytes(), file)}});
-               });
+  with_context([&] { return "--calibrate " + printable(path); }, [&] { open(entry, options); });
+}
+
+void CalibrationSamples::open(const Entry& entry, const PictureOptions& options) {
+  std::error_code unreadable;
+  if (std::filesystem::is_directory(path_, unreadable))
+    return use_pictures(entry, list_pictures(path_), options);
+  const auto file = MappedFile::open(path_);
+  const std::string_view bytes = file->bytes();
+  if (is_picture(bytes)) return use_pictures(entry, {path_}, options);
+  require(is_npz(bytes) || is_npy(bytes), "it is not a folder of pictures, a picture, an .npz or an .npy");
+  arrays_ = is_npz(bytes) ? decode_npz(bytes) : NamedArrays{{"", decode_npy(bytes, file)}};
+  require(!arrays_.empty(), "it holds no arrays");
+  use_arrays(true);
+}
+
+bool CalibrationSamples::rejoin() {
+  const int64_t before = count_;
+  if (!arrays_.empty()) use_arrays(false);
+  return count_ != before;
 }
 
 void CalibrationSamples::use_pictures(const Entry& entry, Strings paths, const PictureOptions& options) {
@@ -47,13 +57,13 @@ void CalibrationSamples::use_pictures(const Entry& entry, Strings paths, const P
   count_ = std::ssize(pictures_);
 }
 
-void CalibrationSamples::use_arrays(const NamedArrays& arrays) {
-  require(!arrays.empty(), "it holds no arrays");
-  stacks_.resize(signature_.inputs.size());
-  for (const auto& [name, array] : arrays) {
-    const bool is_named = arrays.size() > 1 || signature_.find_input(name);
+void CalibrationSamples::use_arrays(bool cuts_open_batches) {
+  count_ = 0;
+  stacks_.assign(signature_.inputs.size(), {});
+  for (const auto& [name, array] : arrays_) {
+    const bool is_named = arrays_.size() > 1 || signature_.find_input(name);
     const size_t input = is_named ? signature_.input_index(name) : signature_.only_input();
-    signature_.add_feed(stacks_, input, as_stack(array, signature_.inputs[input].shape));
+    signature_.add_feed(stacks_, input, as_stack(array, signature_.inputs[input].shape, cuts_open_batches));
     require(stacks_[input].dim(0) > 0, "the array for {} holds no samples",
             quote(signature_.inputs[input].name));
     count_ = std::max(count_, stacks_[input].dim(0));

@@ -38,7 +38,7 @@ std::string describe_layers(const Int8Report& report) {
   const int64_t others = report.layers - report.quantized - report.kept_for_speed - report.kept_for_error;
   if (report.kept_for_speed > 0) kept.push_back(fmt::format("{} for speed", report.kept_for_speed));
   if (report.kept_for_error > 0) kept.push_back(fmt::format("{} for --max-error", report.kept_for_error));
-  if (others > 0) kept.push_back(fmt::format("{} that cannot be quantised", others));
+  if (others > 0) kept.push_back(fmt::format("{} that int8 does not apply to", others));
   return fmt::format("int8: {} of {} in 8 bits{}{}.", report.quantized, counted(report.layers, "layer"),
                      kept.empty() ? "" : "; in fp32: ", join(kept));
 }
@@ -57,6 +57,18 @@ std::string describe_error(const Int8Report& report) {
                      counted(report.test_samples, "other"), error);
 }
 
+// An open first dimension is usually the batch. Where it is not, the model fails on a slice of it.
+Int8Report quantize_with(std::optional<CalibrationSamples>& samples, Entry& entry, Int8Job job) {
+  for (;;) {
+    try {
+      job.sample_count = samples ? samples->count() : 0;
+      return quantize_graph(entry.graph, job);
+    } catch (const Error& error) {
+      if (error.fault() != Fault::bad_input || !samples || !samples->rejoin()) throw;
+    }
+  }
+}
+
 std::string to_int8(Plan& plan, const Calibration& calibration, const std::function<bool()>& should_stop) {
   Entry& entry = plan.module.entries.at(0);
   rewrite(*entry.graph, portable_rules());
@@ -64,7 +76,6 @@ std::string to_int8(Plan& plan, const Calibration& calibration, const std::funct
   std::optional<CalibrationSamples> samples;
   if (!calibration.path.empty()) {
     samples.emplace(entry, calibration.path, with_settings(calibration.pictures, plan.settings));
-    job.sample_count = samples->count();
     job.sample = [&](int64_t index) { return samples->feeds(index); };
   }
   if (plan.module.initializer) {
@@ -75,7 +86,7 @@ std::string to_int8(Plan& plan, const Calibration& calibration, const std::funct
       return state;
     };
   }
-  const Int8Report report = quantize_graph(entry.graph, job);
+  const Int8Report report = quantize_with(samples, entry, job);
   require(samples || report.quantized + report.kept_for_speed > 0,
           "int8 needs the ranges of the model's tensors, and it has no FakeQuant ops to give them; name a "
           "folder of pictures, or an .npz of inputs, with --calibrate");

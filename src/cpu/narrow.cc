@@ -5,6 +5,7 @@
 #include "cpu/fused_operands.h"
 #include "cpu/kernels/conv.h"
 #include "cpu/kernels/narrow_conv.h"
+#include "cpu/kernels/winograd.h"
 #include "cpu/window_geometry.h"
 #include "ops/narrow.h"
 #include "ops/quantize.h"
@@ -13,6 +14,9 @@ namespace thaw::core::cpu {
 namespace {
 
 using Operands = NarrowOperands;
+
+// With more output pixels, Winograd's method saves more than half precision does.
+constexpr int64_t kMostPixelsWithoutWinograd = 64;
 
 // By simd::Step.
 constexpr std::string_view kConvNames[] = {"int8 dot", "int8 dot", "int8", "int8 depthwise", "fp16"};
@@ -46,11 +50,31 @@ void bind_tensors(KernelCall& k, simd::NarrowEpilogue& epilogue) {
   }
 }
 
+// Its weights are widened only while they are transformed.
+Kernel half_winograd(const KernelSite& site, Workshop& workshop, const Geometry& g, int tile) {
+  const Tensor& filter = site[Operands::kFilter];
+  const Tensor& scale = site[Operands::kScale];
+  const std::string_view name = tile == 2 ? "winograd 2x2" : "winograd 4x4";
+  const auto packed = workshop.weights.get(filter, scale, name, {}, [&] {
+    const Tensor wide = evaluate(op::widen_weights, {}, {filter})[0];
+    return Packed{pack_winograd_filter(g, tile, wide.data<float>(), scale.data<float>())};
+  });
+  return {name, [g, tile, packed, activation = fused_activation(site.node.attrs())](KernelCall& k) {
+            simd::NarrowEpilogue bound;
+            bind_tensors(k, bound);
+            winograd_conv(g, tile, k[0].data<float>(), packed->front(),
+                          {bound.bias, bound.residual, activation}, bound.output);
+          }};
+}
+
 Kernel choose_narrow_conv(const KernelSite& site, Workshop& workshop) {
   const Attrs& attrs = site.node.attrs();
   const Geometry g = narrow_geometry(site);
-  if (!suits_direct_conv(g) || !site.is_constant(Operands::kFilter)) return {};
+  if (!site.is_constant(Operands::kFilter) || !site.is_constant(Operands::kScale)) return {};
   const bool is_half = site.node.is(op::half_conv);
+  const int tile = is_half && g.output_pixels() > kMostPixelsWithoutWinograd ? choose_winograd_tile(g) : 0;
+  if (tile > 0) return half_winograd(site, workshop, g, tile);
+  if (!suits_direct_conv(g)) return {};
   const bool is_transposed = is_half && attrs.flag("transposed");
   const NarrowConv conv = is_half ? NarrowConv::of_halves(g)
                                   : NarrowConv::of_levels(g, static_cast<int>(attrs.integer("zero_point")));

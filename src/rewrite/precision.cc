@@ -1,6 +1,7 @@
 // Fuses quantisation and narrow weights into the layers around them.
 #include "rewrite/precision.h"
 
+#include "base/mapped_tensor.h"
 #include "ir/infer.h"
 #include "ops/blocks.h"
 #include "ops/conv.h"
@@ -26,9 +27,7 @@ using Operands = NarrowOperands;
 using Floats = std::vector<float>;
 
 // Fewer weights stay in a core's cache as floats, and the other fusions want them as constants.
-constexpr int64_t kLeastHalfWeights = (1 << 18) + 1;
-// With more output pixels, Winograd's method saves more than half precision does.
-constexpr int64_t kMostPixelsWithoutWinograd = 64;
+constexpr int64_t kLeastHalfWeights = 1 << 16;
 // The longest sum of products of bytes that always fits in an int32.
 constexpr int64_t kMostInt8Depth = 1 << 16;
 
@@ -44,14 +43,11 @@ Val constant_of(Builder& builder, const Floats& numbers) {
 bool is_conv(const Node& node) { return node.is(op::conv) || node.is(op::fused_conv); }
 bool is_product(const Node& node) { return node.is(op::matmul) || node.is(op::fused_matmul); }
 
-bool gains_from_halves(const Node& layer, const Shape& filter) {
-  if (filter.size() < kLeastHalfWeights) return false;
-  if (is_product(layer)) return true;
-  if (filter[-2] == 1) return false;
-  const Window window = Window::of(layer.attrs());
-  const Shape& output = layer.output()->type.shape;
-  if (window.rank() != 2 || filter[0] != 3 || filter[1] != 3 || window.strides != Ints{1, 1}) return true;
-  return output[1] > 0 && output[2] > 0 && output[1] * output[2] <= kMostPixelsWithoutWinograd;
+// A convolution whose weights others share is likely a detector's head, which has fusions of its own.
+bool gains_from_halves(const Node& layer, const Value* weights) {
+  const Shape& filter = weights->type.shape;
+  return filter.size() >= kLeastHalfWeights &&
+         (is_product(layer) || (filter[-2] > 1 && weights->users().size() == 1));
 }
 
 // Whether `user` can read the weights that `widening` widens as they are stored.
@@ -69,7 +65,7 @@ bool takes_narrow(const Node& user, const Node& widening) {
                            (!is_half && user.attrs().flag("transpose_b")))) {
     return false;
   }
-  if (is_half) return gains_from_halves(user, shape);
+  if (is_half) return gains_from_halves(user, wide);
   return user.input(0)->produced_by(op::dequantize) && shape.size() / shape[-1] <= kMostInt8Depth;
 }
 
@@ -77,7 +73,9 @@ Replacement widen_at_load(Node& node, Builder& builder) {
   const auto takes = [&](const Node* user) { return takes_narrow(*user, node); };
   if (std::ranges::all_of(node.output()->users(), takes)) return {};
   const std::optional<std::vector<Tensor>> wide = try_evaluate(node);
-  return wide ? builder.constant(wide->front()) : Replacement();
+  if (!wide) return {};
+  release_if_mapped(node.input(0)->type.value);
+  return builder.constant(wide->front());
 }
 
 Replacement gather_halves(Node& node, Builder& builder) {

@@ -73,6 +73,16 @@ def test_one_sample_is_not_called_a_test(model):
     )
 
 
+def test_a_first_axis_that_is_no_batch_is_left_whole(tmp_path):
+    def build():
+        frames = v1.placeholder(tf.float32, (None, 64), "x")
+        tf.nn.conv1d(frames[None], np.linspace(-1, 1, 5 * 64 * 64, dtype="f").reshape(5, 64, 64), 1, "VALID")
+
+    np.save("frames.npy", inputs(1).reshape(-1, 64))
+    path = write_graph(tmp_path / "model.pb", build)
+    assert 0 < thaw.load(path, precision="int8", calibrate="frames.npy").measured_error < 0.1
+
+
 @pytest.mark.parametrize("precision", ["fp16", "int8"])
 def test_verify_takes_a_narrow_plan(model, precision):
     options = ["--precision", precision] + ["--calibrate", "samples.npz"] * (precision == "int8")
@@ -125,7 +135,7 @@ def test_fake_quant_ranges_are_used_as_they_are(tmp_path, activations):
         ("--precision int8 --calibrate absent.npz", "absent.npz"),
         ("--precision int8 --calibrate model.pb", "not a folder of pictures"),
         ("--precision int8 --calibrate .", "no JPEG or PNG"),
-        ("--precision int8 --calibrate wrong.npy", "[1, 5]"),
+        ("--precision int8 --calibrate wrong.npy", "[4, 5]"),
         ("--precision int8 --calibrate none.npy", "no samples"),
     ],
 )

@@ -225,8 +225,9 @@ void NarrowConv::run(const std::byte* input, const PackedMatrices& b, const simd
   const int64_t rows = g_.output_pixels();
   const int64_t panels = b.count() * b.panel_count();
   // A few rows cost as much as a tile, as they wait for the weights.
-  const double work = static_cast<double>(std::max<int64_t>(rows, 4)) * static_cast<double>(b.count()) *
-                      static_cast<double>(b.matrix_size() + 8 * b.columns());
+  const double work =
+      static_cast<double>(std::max<int64_t>(rows, 4)) * static_cast<double>(b.count()) *
+      static_cast<double>(b.matrix_size() * (step_ == Step::halves ? 2 : 1) + 8 * b.columns());
   const auto threads =
       static_cast<int64_t>(std::clamp<double>(work / kLeastSharedWork / 2, 1, parallel_threads()));
   const Split split = choose_split(rows, input_bytes, b, threads);

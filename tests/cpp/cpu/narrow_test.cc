@@ -182,5 +182,15 @@ TEST_F(Narrow, HalfConvolution) {
   EXPECT_EQ(std::set<std::string_view>(names_), std::set<std::string_view>{"fp16"});
 }
 
+TEST_F(Narrow, HalfWeightsKeepWinograd) {
+  Attrs attrs = Window::dense(2).attrs();
+  attrs.set("transposed", false);
+  check_op(op::half_conv, attrs,
+           {random_.floats({1, 18, 18, 64}), convert(random_.floats({3, 3, 64, 64}), DType::float16),
+            random_.floats({64}), random_.floats({64}), random_.floats({1, 16, 16, 64})},
+           false);
+  EXPECT_TRUE(names_.contains("winograd 4x4"));
+}
+
 }  // namespace
 }  // namespace thaw::core

@@ -232,6 +232,10 @@ HWY_INLINE void prefetch_tile(const NarrowEpilogue& e, const Place& place) {
   for (int64_t r = 0, at = place.offset; r < place.rows; ++r, at += place.pitch) {
     if (e.residual_levels) __builtin_prefetch(e.residual_levels + at);
     if (e.output_levels) __builtin_prefetch(e.output_levels + at, 1);
+    for (int64_t column = 0; column < place.columns && e.output; column += kLineBytes / 4) {
+      __builtin_prefetch(e.output + at + column, 1);
+      if (e.residual) __builtin_prefetch(e.residual + at + column);
+    }
   }
 }
 
