@@ -1,7 +1,9 @@
 #include "api/pictures.h"
 
 #include <cmath>
+#include <filesystem>
 
+#include "api/frozen_graph.h"
 #include "api/settings.h"
 #include "base/text.h"
 
@@ -71,11 +73,15 @@ NamedArrays name_outputs(const Signature& signature, std::vector<Tensor> results
 
 PictureEngine::PictureEngine(std::string path, const EngineOptions& options, const PictureOptions& pictures,
                              const std::string& labels_path, const std::function<bool()>& should_stop)
-    : Engine(std::move(path), calibrating_with(options, pictures), should_stop),
+    : Engine(path, calibrating_with(options, pictures), should_stop),
+      source_path_(std::filesystem::absolute(path)),
+      source_options_(options),
       options_(with_settings(pictures, settings())),
       names_(labels_path, setting(settings(), "labels")),
       guard_(*this, options_) {
   check_orientation(options_.orientation);
+  if (!options.import.weights.empty())
+    source_options_.import.weights = std::filesystem::absolute(options.import.weights);
 }
 
 void PictureEngine::check_picture_options() const {
@@ -97,6 +103,11 @@ PlanSettings PictureEngine::all_settings() const {
 }
 
 void PictureEngine::save_as(const std::string& path, const ExportOptions& options) const {
+  if (is_frozen_graph_name(path)) {
+    AtomicFile file(path);
+    stage_frozen_graph(source_path_, source_options_, options, file);
+    return file.commit();
+  }
   if (is_export_name(path)) {
     for (const auto& file : stage_export(path, options)) file->commit();
     return;

@@ -88,6 +88,9 @@ class PictureEngine : public Engine {
   NamedArrays run_on(const PictureInput& input, const Picture& picture, Warn warn,
                      const std::function<bool()>& should_stop) const;
 
+  // A frozen graph is made from the source's files, whatever the working folder is by then.
+  std::string source_path_;
+  EngineOptions source_options_;
   PictureOptions options_;
   ClassNames names_;
   RecipeGuard guard_;

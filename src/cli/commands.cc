@@ -4,6 +4,7 @@
 #include <cmath>
 #include <filesystem>
 
+#include "api/frozen_graph.h"
 #include "base/text.h"
 #include "cli/drawings.h"
 #include "cli/output.h"
@@ -135,7 +136,8 @@ void run_command(const Arguments& arguments) {
 
 bool convert_command(const Arguments& arguments) {
   const ExportOptions format{arguments.opset, is_channels_first(arguments.layout)};
-  if (!is_export_name(arguments.output)) require_plan_name(arguments.output, format);
+  if (!is_export_name(arguments.output) && !is_frozen_graph_name(arguments.output))
+    require_plan_name(arguments.output, format);
   const bool records = !arguments.record.empty();
   require(arguments.feeds.empty() || !records, "there is one sample; put --record before each of its feeds");
   require(arguments.feeds.empty() || !arguments.skips_check,

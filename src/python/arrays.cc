@@ -143,4 +143,10 @@ nb::object to_numpy(Tensor tensor) {
       .cast();
 }
 
+Strings to_strings(const nb::list& list) {
+  Strings strings;
+  for (const nb::handle item : list) strings.push_back(from_python(item));
+  return strings;
+}
+
 }  // namespace thaw::core

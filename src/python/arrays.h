@@ -15,6 +15,7 @@ namespace nb = nanobind;
 // Names and messages come from files, so they need not be UTF-8; such bytes survive the round trip.
 nb::str to_python(std::string_view text);
 std::string from_python(nb::handle text);
+Strings to_strings(const nb::list& list);
 
 // Makes feeds and destinations of Python's values, and keeps alive the arrays that they borrow.
 class FeedReader {

@@ -8,16 +8,11 @@
 #include "base/text.h"
 #include "python/arrays.h"
 #include "python/gil.h"
+#include "python/graphs.h"
 #include "python/stopping.h"
 
 namespace thaw::core {
 namespace {
-
-Strings to_strings(const nb::list& list) {
-  Strings strings;
-  for (const nb::handle item : list) strings.push_back(from_python(item));
-  return strings;
-}
 
 std::vector<float> to_floats(nb::handle list) {
   std::vector<float> numbers;
@@ -201,6 +196,7 @@ void define(nb::module_& module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_error);
   module.attr("version") = to_python(version());
+  define_graph_functions(module);
   module.def("close_background", close_background, nb::call_guard<ReleasedGil>());
   nb::class_<Stop>(module, "Stop").def(nb::init<double, bool>()).def("cancel", &Stop::cancel);
   nb::class_<SessionState>(module, "SessionState")

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <filesystem>
 
+#include "api/frozen_graph.h"
 #include "api/settings.h"
 #include "base/signals.h"
 #include "base/text.h"
@@ -161,10 +162,31 @@ Conversion convert_for_other_engine(const std::string& path, EngineOptions engin
   return result;
 }
 
+// Without the check Thaw need not be able to run the model, as TensorFlow may.
+Conversion convert_to_frozen_graph(const std::string& path, EngineOptions engine_options,
+                                   const ConvertOptions& options, Notify notify) {
+  require(!options.records && options.labels_path.empty(), "only a plan stores --record and --labels");
+  StagedFiles files;
+  AtomicFile& file = *files.emplace_back(std::make_unique<AtomicFile>(options.output));
+  const Strings repairs = stage_frozen_graph(path, engine_options, options.format, file);
+  Conversion result{.output = options.output, .check = "--no-check was given"};
+  engine_options.is_reference = true;
+  if (options.checks)
+    check_export(PictureEngine(path, engine_options, options.pictures, ""), files, options, notify, result);
+  if (!result.differences.empty()) return result;
+  for (const std::string& repair : repairs) notify(repair);
+  result.bytes = static_cast<int64_t>(fs::file_size(file.staged_path()));
+  const DeferredSignals signals;
+  file.commit();
+  return result;
+}
+
 }  // namespace
 
 Conversion convert_model(const std::string& path, const EngineOptions& engine_options,
                          const ConvertOptions& options, Notify notify) {
+  if (is_frozen_graph_name(options.output))
+    return convert_to_frozen_graph(path, engine_options, options, notify);
   if (is_export_name(options.output)) return convert_for_other_engine(path, engine_options, options, notify);
   EngineOptions plain_options = engine_options;
   plain_options.is_reference = true;

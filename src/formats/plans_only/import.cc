@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "formats/freeze.h"
 
 namespace thaw::core {
 
@@ -16,6 +17,11 @@ Imported import_model(const std::string& path, const ImportOptions& /*options*/)
       "{}: this is not a plan, and Thaw's runtime-only library reads nothing else; convert it first, with "
       "`thaw convert MODEL -o MODEL.thaw`",
       printable(path));
+}
+
+Strings write_frozen_graph(const std::string& /*path*/, const ImportOptions& /*options*/, RunModule /*run*/,
+                           AtomicFile& /*file*/) {
+  refuse("Thaw's runtime-only library writes only plans");
 }
 
 }  // namespace thaw::core

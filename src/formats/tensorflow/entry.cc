@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "formats/common/options.h"
+#include "formats/tensorflow/boundary.h"
 #include "formats/tensorflow/found.h"
 #include "formats/tensorflow/input_types.h"
 #include "formats/tensorflow/op_kinds.h"
@@ -25,12 +26,7 @@ constexpr std::string_view kOpsWithOtherFirstInput =
     "Select SelectV2 Fill Split Concat OneHot ScatterNd SparseToDense DynamicStitch Conv2DBackpropInput "
     "Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput";
 
-struct Endpoint {
-  std::string name;
-  Port port;
-  Type type;        // of an input
-  Tensor fallback;  // what an input is when it is not fed
-};
+using Endpoint = Boundary::End;
 
 class EntryImporter {
  public:
@@ -56,6 +52,16 @@ class EntryImporter {
       if (std::ranges::count(report.repairs, sentence) == 0) report.repairs.push_back(std::move(sentence));
     }
     return entry;
+  }
+
+  Boundary boundary(ImportReport& report) {
+    Entry entry = import(report);
+    Boundary boundary{inputs_, lowered_outputs_, {}, std::move(entry.graph)};
+    Graph scratch;
+    Builder builder(scratch);
+    for (const auto& [port, supplier] : supplied_)
+      boundary.constants[port] = *supplier(builder).known_value();
+    return boundary;
   }
 
  private:
@@ -317,6 +323,10 @@ class EntryImporter {
       for (int j = 0; j < std::ssize(values[i]); ++j) {
         entry.output_names.push_back(j == 0 ? outputs_[i].name : graph_.name_of({outputs_[i].port.node, j}));
         outputs.push_back(values[i][j]);
+        const Port port = outputs_[i].port;
+        lowered_outputs_.push_back({entry.output_names.back(),
+                                    port.index == kMainOutputs ? Port{port.node, j} : port,
+                                    {values[i][j].dtype()}});
       }
     }
     builder.set_results(outputs);
@@ -351,6 +361,7 @@ class EntryImporter {
   std::set<Port> is_set_;
   std::vector<Endpoint> inputs_;
   std::vector<Endpoint> outputs_;
+  std::vector<Endpoint> lowered_outputs_;  // one for each tensor, where an output is a whole node
 };
 
 }  // namespace
@@ -358,6 +369,11 @@ class EntryImporter {
 Entry import_entry(const SourceModel& model, const EntryRequest& request, const ImportOptions& options,
                    ImportReport& report) {
   return EntryImporter(model, request, options).import(report);
+}
+
+Boundary find_boundary(const SourceModel& model, const EntryRequest& request, const ImportOptions& options,
+                       ImportReport& report) {
+  return EntryImporter(model, request, options).boundary(report);
 }
 
 }  // namespace thaw::core

@@ -3,9 +3,9 @@
 #include <set>
 
 #include "base/text.h"
+#include "formats/tensorflow/frozen_graph.h"
 #include "formats/tensorflow/message.h"
 #include "formats/tensorflow/object_graph.h"
-#include "formats/tensorflow/stored_graph.h"
 #include "saved_model.pb.h"
 
 namespace thaw::core {
@@ -71,16 +71,6 @@ std::map<std::string, std::string> assets_of(const proto::MetaGraphDef& meta) {
   return assets;
 }
 
-void set_defaults(Entry& entry, const StoredSignature& signature) {
-  for (size_t i = 0; i < entry.input_names.size(); ++i) {
-    const auto fallback = signature.defaults.find(entry.input_names[i]);
-    if (fallback == signature.defaults.end() || entry.defaults[i]) continue;
-    const Type& type = entry.graph->parameter(i)->type;
-    if (fallback->second.dtype() == type.dtype && compatible(fallback->second.shape(), type.shape))
-      entry.defaults[i] = fallback->second;
-  }
-}
-
 std::vector<StoredSignature> signatures_of(proto::MetaGraphDef& meta, const StoredGraph& stored,
                                            ImportReport& report) {
   std::vector<StoredSignature> all = read_signatures(meta);
@@ -93,8 +83,8 @@ std::vector<StoredSignature> signatures_of(proto::MetaGraphDef& meta, const Stor
   return all;
 }
 
-Module import_meta(const std::shared_ptr<proto::MetaGraphDef>& meta, StoredGraph& stored,
-                   const ImportOptions& options, ImportReport& report) {
+void read_meta(const std::shared_ptr<proto::MetaGraphDef>& meta, StoredGraph& stored,
+               const ImportOptions& options, ImportReport& report) {
   stored.def = {meta, meta->mutable_graph_def()};
   for (const auto& packed : collection(*meta, "serving_graph").any_list().value()) {
     require(stored.def->ParseFromString(packed.value()), "its serving graph is damaged");
@@ -108,16 +98,11 @@ Module import_meta(const std::shared_ptr<proto::MetaGraphDef>& meta, StoredGraph
   const std::vector<StoredSignature> chosen = choose_signatures(all, options);
   if (options.signature.empty() && all.size() > 1 && !chosen.empty() && chosen[0].name != kDefaultSignature)
     report.repairs.emplace_back("No signature is the default, so running the model needs --signature.");
-  for (const StoredSignature& signature : chosen)
+  for (const StoredSignature& signature : chosen) {
     stored.entries.push_back({signature.name, signature.inputs, signature.outputs});
-  if (chosen.empty()) stored.entries.emplace_back();
-
-  Module module = import_stored_graph(stored, options, report);
-  for (Entry& entry : module.entries) {
-    const auto signature = std::ranges::find(chosen, entry.signature, &StoredSignature::name);
-    if (signature != chosen.end()) set_defaults(entry, *signature);
+    stored.defaults[signature.name] = signature.defaults;
   }
-  return module;
+  if (chosen.empty()) stored.entries.emplace_back();
 }
 
 // The MetaGraph with exactly these tags; without any, the only one or the one for serving.
@@ -137,36 +122,32 @@ proto::MetaGraphDef& choose_meta_graph(proto::SavedModel& model, const Strings& 
 
 }  // namespace
 
-Imported import_saved_model(const std::string& file, const ImportOptions& options) {
-  Imported imported;
-  const auto model = read_file<proto::SavedModel>(file, "SavedModel", imported.report);
+StoredGraph open_saved_model(const std::string& file, const ImportOptions& options, ImportReport& report) {
+  const auto model = read_file<proto::SavedModel>(file, "SavedModel", report);
   const std::shared_ptr<proto::MetaGraphDef> meta(model, &choose_meta_graph(*model, options.tags));
-  StoredGraph stored = locate(file, fs::path(file).parent_path() / kOwnCheckpoint, options, imported.report);
+  StoredGraph stored = locate(file, fs::path(file).parent_path() / kOwnCheckpoint, options, report);
   stored.is_own_checkpoint = options.weights.empty();
-  imported.module = import_meta(meta, stored, options, imported.report);
-  return imported;
+  read_meta(meta, stored, options, report);
+  return stored;
 }
 
-Imported import_meta_graph(const std::string& file, const ImportOptions& options) {
+StoredGraph open_meta_graph(const std::string& file, const ImportOptions& options, ImportReport& report) {
   require(options.tags.empty(), "only a SavedModel has tags; leave out --tags");
-  Imported imported;
-  const auto meta = read_file<proto::MetaGraphDef>(file, "MetaGraph", imported.report);
-  StoredGraph stored = locate(file, fs::path(file).replace_extension(), options, imported.report);
-  imported.module = import_meta(meta, stored, options, imported.report);
-  return imported;
+  const auto meta = read_file<proto::MetaGraphDef>(file, "MetaGraph", report);
+  StoredGraph stored = locate(file, fs::path(file).replace_extension(), options, report);
+  read_meta(meta, stored, options, report);
+  return stored;
 }
 
-Imported import_graph_def(const std::string& file, const ImportOptions& options) {
+StoredGraph open_graph_def(const std::string& file, const ImportOptions& options, ImportReport& report) {
   require(options.signature.empty() && options.tags.empty(),
           "a GraphDef has no signatures or tags; choose its tensors with --inputs and --outputs");
-  Imported imported;
-  const auto def = read_file<proto::GraphDef>(file, "GraphDef", imported.report);
+  const auto def = read_file<proto::GraphDef>(file, "GraphDef", report);
   require(def->node_size() > 0, "the GraphDef has no nodes; export the model again");
-  StoredGraph stored = locate(file, "", options, imported.report);
+  StoredGraph stored = locate(file, "", options, report);
   stored.def = def;
-  stored.entries.emplace_back();
-  imported.module = import_stored_graph(stored, options, imported.report);
-  return imported;
+  stored.entries.push_back(recorded_entry(*def));
+  return stored;
 }
 
 }  // namespace thaw::core

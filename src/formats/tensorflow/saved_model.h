@@ -2,15 +2,15 @@
 
 #include <string>
 
-#include "formats/import.h"
+#include "formats/tensorflow/stored_graph.h"
 
 // The three files that hold a TensorFlow graph, each binary or text, with the checkpoint that goes with it.
 
 namespace thaw::core {
 
-Imported import_saved_model(const std::string& file, const ImportOptions& options);
-Imported import_meta_graph(const std::string& file, const ImportOptions& options);
-Imported import_graph_def(const std::string& file, const ImportOptions& options);
+StoredGraph open_saved_model(const std::string& file, const ImportOptions& options, ImportReport& report);
+StoredGraph open_meta_graph(const std::string& file, const ImportOptions& options, ImportReport& report);
+StoredGraph open_graph_def(const std::string& file, const ImportOptions& options, ImportReport& report);
 
 // The file with the graph of what `path` names: a SavedModel's folder, a folder of numbered exports, a
 // session bundle, or a checkpoint in any of the forms of --weights. Any other path comes back as it is.

@@ -46,10 +46,31 @@ class Importer {
     values.conclude(bind_variables(module, start_value), report_);
     for (const Entry& entry : module.entries) load_vocabularies(*entry.graph, stored_.folder);
     if (module.initializer) load_vocabularies(*module.initializer, stored_.folder);
+    for (Entry& entry : module.entries) {
+      for (size_t i = 0; i < entry.defaults.size(); ++i)
+        set_default(entry.signature, entry.input_names[i], entry.graph->parameter(i)->type,
+                    entry.defaults[i]);
+    }
     return module;
   }
 
+  Boundary boundary(const ImportOptions& options) {
+    const EntryRequest& request = stored_.entries.at(0);
+    Boundary boundary = find_boundary(*model_, completed(request), options, report_);
+    for (Boundary::End& input : boundary.inputs)
+      set_default(request.signature, input.name, input.type, input.fallback);
+    return boundary;
+  }
+
  private:
+  void set_default(const std::string& signature, const std::string& input, const Type& type,
+                   Tensor& fallback) const {
+    const auto defaults = stored_.defaults.find(signature);
+    if (fallback || defaults == stored_.defaults.end() || !defaults->second.contains(input)) return;
+    const Tensor& value = defaults->second.at(input);
+    if (value.dtype() == type.dtype && compatible(value.shape(), type.shape)) fallback = value;
+  }
+
   EntryRequest completed(EntryRequest request) {
     for (const auto& [tensor, file] : stored_.assets) {
       const Tensor path = Tensor::scalar((stored_.folder / "assets" / file).string());
@@ -155,6 +176,10 @@ class Importer {
 
 Module import_stored_graph(const StoredGraph& stored, const ImportOptions& options, ImportReport& report) {
   return Importer(stored, report).import(options);
+}
+
+Boundary find_boundary(const StoredGraph& stored, const ImportOptions& options, ImportReport& report) {
+  return Importer(stored, report).boundary(options);
 }
 
 }  // namespace thaw::core

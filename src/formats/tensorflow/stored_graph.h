@@ -4,8 +4,8 @@
 #include <map>
 #include <memory>
 
+#include "formats/tensorflow/boundary.h"
 #include "formats/tensorflow/checkpoint.h"
-#include "formats/tensorflow/entry.h"
 
 namespace thaw::core {
 
@@ -21,10 +21,14 @@ struct StoredGraph {
   std::optional<Strings> init_ops;
   std::map<std::string, std::string>
       assets;  // the name of a file in "assets", by the tensor that holds its path
+  std::map<std::string, std::map<std::string, Tensor>> defaults;  // by signature, then by input
 };
 
 // Imports the entries, with their variables and tables. One that is not the default is left out if it cannot
 // run.
 Module import_stored_graph(const StoredGraph& stored, const ImportOptions& options, ImportReport& report);
+
+// Of the default entry.
+Boundary find_boundary(const StoredGraph& stored, const ImportOptions& options, ImportReport& report);
 
 }  // namespace thaw::core

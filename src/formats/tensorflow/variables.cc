@@ -182,6 +182,15 @@ void place_reads(Graph& graph) {
   }
 }
 
+std::map<std::string, bool> written_variables(Graph& graph) {
+  expose_accesses(graph);
+  std::map<std::string, bool> written;
+  for (const auto& [name, use] : uses_in(graph)) {
+    if (use.may_write) written[name] = use.needs_value || use.is_hidden;
+  }
+  return written;
+}
+
 Strings bind_variables(Module& module, StartValue start_value) {
   Binder binder(start_value);
   if (!module.initializer) module.initializer = std::make_unique<Graph>();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "ir/module.h"
 
 namespace thaw::core {
@@ -7,6 +9,9 @@ namespace thaw::core {
 // Gives each user of a reference a read of its own, just before it. Until then, equal nodes must not be
 // merged.
 void place_reads(Graph& graph);
+
+// The variables that the graph may write, each with whether a run may see what an earlier one left in it.
+std::map<std::string, bool> written_variables(Graph& graph);
 
 // What a variable holds before the module's initializer runs; an empty Tensor if it holds nothing.
 using StartValue = FunctionRef<Tensor(const std::string& name, const Type& type)>;
