@@ -1,0 +1,75 @@
+"""Converts a signature of a SavedModel that TensorFlow 2 has loaded."""
+
+import uuid
+from typing import Any
+
+import tensorflow as tf
+
+from ._engines import Converter, Use
+from ._graphs import GraphDef, all_nodes, function_references, make_constant, prepare, updated_variables, v1
+
+
+def convert_function(function: Any, converter: Converter) -> Any:
+    """It takes its inputs by name or in order. It shares the variables that it writes, and its tables."""
+    graph = function.graph.as_graph_def()
+    arguments = function.inputs[: len(function.inputs) - len(function.captured_inputs)]
+    outputs = [tensor.name for tensor in function.outputs]
+    effects = [op.name for op in function.graph.control_outputs]
+    captures = _freeze_captures(function, graph, outputs + effects)
+    inputs = [*(tensor.name for tensor in arguments), *captures]
+    graph = converter.convert(
+        prepare(graph, [*outputs, *effects, *inputs]), [Use(outputs + effects, inputs)], {}
+    )
+    _rename_functions(graph)
+
+    imported = v1.wrap_function(lambda: tf.graph_util.import_graph_def(graph, name=""), [])
+    find = imported.graph.as_graph_element
+    converted = imported.prune(list(map(find, inputs)), list(map(find, outputs + effects)))
+
+    def signature(*feeds: Any) -> Any:
+        results = converted(*feeds, *captures.values())[: len(outputs)]
+        for result, original in zip(results, function.outputs, strict=True):
+            result.set_shape(original.shape)
+        return tf.nest.pack_sequence_as(function.structured_outputs, results, expand_composites=True)
+
+    names = sorted(function.structured_input_signature[1])
+    specs = [
+        tf.TensorSpec(tensor.shape, tensor.dtype, name) for name, tensor in zip(names, arguments, strict=True)
+    ]
+    return tf.function(signature, autograph=False).get_concrete_function(*specs)
+
+
+def _freeze_captures(function: Any, graph: GraphDef, roots: list[str]) -> dict[str, Any]:
+    """Gives the captured tensors that did not become constants, by the tensor that is fed each."""
+    placeholders = function.inputs[len(function.inputs) - len(function.captured_inputs) :]
+    captures = {
+        inner.op.name: outer for inner, outer in zip(placeholders, function.captured_inputs, strict=True)
+    }
+    by_handle = {id(variable.handle): variable for variable in function.variables}
+    variables = {name: by_handle[id(outer)] for name, outer in captures.items() if id(outer) in by_handle}
+    trial = v1.GraphDef()
+    trial.CopyFrom(graph)
+    for node in trial.node:
+        if node.name in variables:
+            node.op = "VarHandleOp"
+            node.attr["dtype"].type = variables[node.name].dtype.as_datatype_enum
+    updated = updated_variables(trial, roots)
+    for node in graph.node:
+        value = variables.get(node.name, captures.get(node.name))
+        # A string may be the path of an asset, which changes when the model moves.
+        if value is None or node.name in updated or value.dtype in (tf.resource, tf.variant, tf.string):
+            continue
+        make_constant(node, value.numpy(), value.dtype)
+        del captures[node.name]
+    return {f"{name}:0": outer for name, outer in captures.items()}
+
+
+def _rename_functions(graph: GraphDef) -> None:
+    """The process still knows the original functions by their names."""
+    names = {f.signature.name: f"{f.signature.name}_{uuid.uuid4().hex[:8]}" for f in graph.library.function}
+    for function in graph.library.function:
+        function.signature.name = names[function.signature.name]
+    for node in all_nodes(graph):
+        node.op = names.get(node.op, node.op)
+        for reference in function_references(node):
+            reference.name = names[reference.name]

@@ -1,0 +1,213 @@
+"""TF-TRT's workflows, with Thaw's engines inside TensorFlow."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import thaw
+from graphs import freeze, new_graph, v1
+from numpy.testing import assert_allclose
+from oracle import SESSION_CONFIG
+
+pytestmark = pytest.mark.usefixtures("in_scratch_folder")
+
+X = np.float32([[1, -2], [3, 4]])
+WEIGHTS = np.float32([[0.5, -1], [2, 0.25]])
+
+
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    return str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def trt(cache, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", cache)
+    from thaw.compat.tensorrt import trt_convert
+
+    return trt_convert
+
+
+def layer(x, w=WEIGHTS):
+    return tf.tanh(tf.matmul(x, w) + 1)
+
+
+def expected_layer(x):
+    return np.tanh(x @ WEIGHTS + 1)
+
+
+def negate_in_python(x):
+    y = v1.py_func(np.negative, [x], tf.float32)
+    y.set_shape(x.shape)
+    return y
+
+
+def ops_of(graph):
+    return [node.op for body in (graph.node, *(f.node_def for f in graph.library.function)) for node in body]
+
+
+def run(graph, fetches, feeds):
+    with v1.Session(graph=tf.Graph(), config=SESSION_CONFIG) as session:
+        tf.import_graph_def(graph, name="")
+        return session.run(fetches, feeds)
+
+
+def in_new_process(code, **environment):
+    environment = {**os.environ, "PYTHONPATH": str(Path(thaw.__file__).parents[1]), **environment}
+    return subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
+
+
+def test_a_python_function_in_the_middle_leaves_two_engines(trt, capsys):
+    with new_graph() as graph:
+        first = layer(v1.placeholder(tf.float32, [None, 2], "x"))
+        tf.add(layer(negate_in_python(first)), first, "y")
+    converted = trt.create_inference_graph(graph.as_graph_def(), ["y"], max_batch_size=8)
+    assert sorted(ops_of(converted)) == ["Identity", "Placeholder", "PyFunc", "ThawEngine", "ThawEngine"]
+    report = capsys.readouterr().err
+    assert "max_batch_size: no effect" in report
+    assert "PyFunc is not supported by Thaw" in report
+    first = expected_layer(X)
+    assert_allclose(run(converted, "y:0", {"x:0": X}), expected_layer(-first) + first, atol=1e-5)
+
+
+@pytest.mark.parametrize("functional", [False, True])
+@pytest.mark.parametrize("calls_python", [False, True])
+def test_loops_and_branches(trt, functional, calls_python):
+    middle = negate_in_python if calls_python else tf.negative
+    with new_graph(functional) as graph:
+        w = tf.constant(WEIGHTS)
+
+        def step(i, y, steps):
+            y = tf.cond(i > 0, lambda: layer(middle(layer(y, w)), w), lambda: layer(y, w))
+            return i + 1, y, steps.write(i, y)
+
+        start = [0, v1.placeholder(tf.float32, [2, 2], "x"), tf.TensorArray(tf.float32, 3)]
+        tf.identity(tf.while_loop(lambda i, *_: i < 3, step, start)[2].stack(), "y")
+    converted = trt.create_inference_graph(graph.as_graph_def(), ["y:0"])
+    assert "MatMul" not in ops_of(converted)
+    assert ops_of(converted).count("ThawEngine") >= 3 if calls_python else len(converted.node) == 3
+    assert_allclose(
+        run(converted, "y:0", {"x:0": X}), run(graph.as_graph_def(), "y:0", {"x:0": X}), atol=1e-5
+    )
+
+
+def test_a_graph_that_freezing_broke_becomes_a_saved_model(trt):
+    with new_graph() as graph:
+        w = v1.Variable(WEIGHTS, use_resource=False, name="w")
+        x = tf.strings.to_number(v1.placeholder(tf.string, [2, 2], "x"))
+        y = tf.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, y + tf.gather(w._ref(), i)), [0, x])[1]
+        tf.strings.as_string(y, precision=2, name="y")
+    trt.create_inference_graph(freeze(graph.as_graph_def(), w=WEIGHTS), ["y"], output_saved_model_dir="out")
+    serve = tf.saved_model.load("out").signatures["serving_default"]
+    assert serve(x=tf.constant([["1", "2"], ["3", "4"]]))["y"].numpy()[0].tolist() == [b"3.50", b"1.25"]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="StringToNumber"):
+        serve(x=tf.constant([["1", "2"], ["3", "four"]]))
+
+
+@pytest.mark.parametrize("has_state", [False, True])
+def test_converter_keeps_signatures_tables_and_state(trt, has_state):
+    with new_graph(), v1.Session(config=SESSION_CONFIG) as session:
+        x, word = v1.placeholder(tf.float32, [None, 2]), v1.placeholder(tf.string, [])
+        table = v1.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["two"], [2.0]), 0.0)
+        w, count = v1.Variable(WEIGHTS), v1.Variable(10.0, use_resource=False)
+        y = layer(x, w) + (v1.assign_add(count, 1.0) if has_state else count)
+        signatures = {
+            "serving_default": v1.saved_model.predict_signature_def({"x": x}, {"y": y}),
+            "words": v1.saved_model.predict_signature_def(
+                {"word": word}, {"y": layer(w * table.lookup(word))}
+            ),
+        }
+        session.run(v1.global_variables_initializer())
+        builder = v1.saved_model.Builder("in")
+        builder.add_meta_graph_and_variables(session, ["serve"], signatures, main_op=v1.tables_initializer())
+        builder.save()
+    converter = trt.TrtGraphConverter(input_saved_model_dir="in")
+    assert ops_of(converter.convert()).count("ThawEngine") == 2
+    converter.save("out")
+    with v1.Session(graph=tf.Graph(), config=SESSION_CONFIG) as session:
+        assert (
+            dict(v1.saved_model.load(session, ["serve"], "out").signature_def).items() >= signatures.items()
+        )
+        for calls in (1, 2):
+            assert_allclose(
+                session.run(y.name, {x.name: X}), expected_layer(X) + 10 + calls * has_state, atol=1e-5
+            )
+        looked_up = session.run(signatures["words"].outputs["y"].name, {word.name: "two"})
+        assert_allclose(looked_up, expected_layer(2 * WEIGHTS), atol=1e-5)
+
+
+def save_module():
+    module = tf.Module()
+    module.w, module.count = tf.Variable(WEIGHTS), tf.Variable(10.0)
+    module.table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["two"], [2.0]), 0.0)
+    specs = [tf.TensorSpec([None, 2], tf.float32, "x"), tf.TensorSpec([], tf.string, "word")]
+
+    @tf.function(input_signature=specs, autograph=False)
+    def serve(x, word):
+        y = tf.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, layer(y, module.w)), [0, x])[1]
+        return {"y": y * module.table.lookup(word), "count": module.count.assign_add(1.0)}
+
+    other = tf.function(lambda: {"count": module.count + 0}, input_signature=[], autograph=False)
+    tf.saved_model.save(module, "in", {"serving_default": serve, "other": other})
+    return 2 * expected_layer(expected_layer(X))
+
+
+def test_converter_v2(trt):
+    expected = save_module()
+    params = trt.DEFAULT_TRT_CONVERSION_PARAMS._replace(precision_mode=trt.TrtPrecisionMode.FP16)
+    converter = trt.TrtGraphConverterV2("in", conversion_params=params)
+    converted = converter.convert()
+    ops = ops_of(converted.graph.as_graph_def())
+    assert "ThawEngine" in ops
+    assert "MatMul" not in ops
+    assert_allclose(converted(x=tf.constant(X), word=tf.constant("two"))["y"], expected, atol=1e-2)
+    converter.build(lambda: [{"x": X, "word": "two"}])
+    lines = []
+    converter.summary(print_fn=lines.append)
+    assert any("AssignAddVariableOp has state" in line for line in lines)
+    converter.save("out")
+    loaded = tf.saved_model.load("out")
+    results = loaded.signatures["serving_default"](x=tf.constant(X), word=tf.constant("two"))
+    assert_allclose(results["y"], expected, atol=1e-2)
+    assert results["count"] == loaded.signatures["other"]()["count"] == 13
+
+
+def test_options(trt):
+    with new_graph() as graph:
+        tf.identity(layer(v1.placeholder(tf.float32, [None, 2], "x")), "y")
+    source = graph.as_graph_def()
+    assert "ThawEngine" not in ops_of(trt.create_inference_graph(source, ["y"], minimum_segment_size=50))
+    # In the order of TensorFlow 2, which has no session_config.
+    converted = trt.TrtGraphConverter(None, None, None, source, ["Tanh"], 1, 1 << 20, "FP32").convert()
+    assert sorted(ops_of(converted)) == ["Placeholder", "Tanh", "ThawEngine"]
+    with pytest.raises(thaw.UnsupportedError, match="INT8"):
+        trt.create_inference_graph(source, ["y"], precision_mode="INT8")
+    with pytest.raises(ValueError, match="did you mean"):
+        trt.create_inference_graph(source, ["yy"])
+
+
+@pytest.mark.thorough
+def test_a_new_process_needs_a_compiler_once_and_then_loads_the_model(trt, tmp_path):
+    expected = save_module()
+    converter = trt.TrtGraphConverterV2("in")
+    converter.convert()
+    converter.save("out")
+    code = f"""
+import os, numpy, thaw, tensorflow as tf
+try:
+    import thaw.compat.tensorrt
+except thaw.Error as error:
+    print(error)
+del os.environ["CC"]
+import thaw.compat.tensorrt
+model = tf.saved_model.load("out")
+numpy.save("y.npy", model.signatures["serving_default"](x=tf.constant({X.tolist()}), word=tf.constant("two"))["y"])
+"""
+    done = in_new_process(code, XDG_CACHE_HOME=str(tmp_path / "empty"), CC=str(tmp_path / "no-cc"))
+    assert done.returncode == 0, done.stderr
+    assert "cannot run the C compiler" in done.stdout
+    assert_allclose(np.load("y.npy"), expected, atol=1e-5)
