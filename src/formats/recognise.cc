@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "base/error.h"
-#include "formats/tensorflow/message.h"
+#include "codecs/message.h"
 #include "formats/tensorflow/op_kinds.h"
 #include "formats/tensorflow/source_graph.h"
 

@@ -11,4 +11,4 @@ target_include_directories(thaw_tensorflow_proto SYSTEM PUBLIC ${CMAKE_CURRENT_B
 target_compile_options(thaw_tensorflow_proto PRIVATE -O1)
 target_link_libraries(thaw_tensorflow_proto PUBLIC protobuf::libprotobuf)
 
-thaw_library(tensorflow PUBLIC thaw_formats_common thaw_lower thaw_rewrite PRIVATE thaw_tensorflow_proto ${LEVELDB} PkgConfig::isal)
+thaw_library(tensorflow PUBLIC thaw_formats_common thaw_lower thaw_rewrite PRIVATE thaw_codecs thaw_tensorflow_proto ${LEVELDB} PkgConfig::isal)

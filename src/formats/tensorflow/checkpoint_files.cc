@@ -5,8 +5,8 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "checkpoint.pb.h"
+#include "codecs/message.h"
 #include "formats/tensorflow/checkpoint.h"
-#include "formats/tensorflow/message.h"
 #include "formats/tensorflow/op_kinds.h"
 #include "formats/tensorflow/sorted_table.h"
 

@@ -3,8 +3,8 @@
 #include <set>
 
 #include "base/text.h"
+#include "codecs/message.h"
 #include "formats/tensorflow/frozen_graph.h"
-#include "formats/tensorflow/message.h"
 #include "formats/tensorflow/object_graph.h"
 #include "saved_model.pb.h"
 

@@ -1,1 +1,1 @@
-thaw_library(onnx_reader PUBLIC thaw_formats_common PRIVATE thaw_onnx thaw_onnx_proto thaw_lower thaw_tensorflow)
+thaw_library(onnx_reader PUBLIC thaw_formats_common PRIVATE thaw_codecs thaw_onnx thaw_onnx_proto thaw_lower)

@@ -5,10 +5,10 @@
 #include <set>
 
 #include "base/text.h"
+#include "codecs/message.h"
 #include "formats/common/options.h"
 #include "formats/common/stand_in.h"
 #include "formats/onnx/reader/translator.h"
-#include "formats/tensorflow/message.h"
 
 namespace thaw::core::onnx {
 namespace {

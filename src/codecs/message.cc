@@ -1,4 +1,4 @@
-#include "formats/tensorflow/message.h"
+#include "codecs/message.h"
 
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/io/zero_copy_stream.h>
