@@ -1,7 +1,6 @@
 #include "formats/keras/arrays.h"
 
 #include <cmath>
-#include <numeric>
 
 #include "base/text.h"
 #include "lower/lowering.h"
@@ -12,33 +11,9 @@
 #include "ops/slice.h"
 
 namespace thaw::core::keras {
-namespace {
-
-Ints all_axes(Val x) {
-  Ints axes(known_rank(x));
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
-
-}  // namespace
-
-int known_rank(Val x) {
-  if (!x.shape().has_rank()) refuse("the rank of its input must be known");
-  return x.shape().rank();
-}
-
-Val move_axis(Val x, int64_t from, int64_t to) {
-  Ints order = all_axes(x);
-  from = x.shape().normalize_axis(from);
-  to = x.shape().normalize_axis(to);
-  if (from == to) return x;
-  order.erase(order.begin() + from);
-  order.insert(order.begin() + to, from);
-  return transpose(x, order);
-}
 
 Val swap_axes(Val x, int64_t a, int64_t b) {
-  Ints order = all_axes(x);
+  Ints order = axes_between(0, known_rank(x));
   std::swap(order[x.shape().normalize_axis(a)], order[x.shape().normalize_axis(b)]);
   return transpose(x, order);
 }

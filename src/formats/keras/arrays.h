@@ -1,14 +1,12 @@
 #pragma once
 
 #include "formats/keras/layer.h"
+#include "lower/arrays.h"
 
 // Array recipes that layers and function nodes share.
 
 namespace thaw::core::keras {
 
-// Refuses a tensor whose rank is open.
-int known_rank(Val x);
-Val move_axis(Val x, int64_t from, int64_t to);
 Val swap_axes(Val x, int64_t a, int64_t b);
 // The dimensions of `x` from `first` up to `last`, as a vector. Either may count from the end.
 Val dims(Val x, int64_t first, int64_t last);
