@@ -4,11 +4,12 @@ include(CMakePackageConfigHelpers)
 
 file(RELATIVE_PATH prefix_from_pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
 file(RELATIVE_PATH includedir ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(exports.map.in exports.map @ONLY)
 
 # lib<file_name>.so, which users know as thaw::<name>, with the importers of the library `formats`.
 function(thaw_shared_library name file_name formats description)
   set(target lib${file_name})
-  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  set(exports ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
   add_library(${target} SHARED $<TARGET_OBJECTS:thaw_api>)
   target_link_libraries(${target} PRIVATE thaw_api ${formats})
   target_link_options(${target} PRIVATE LINKER:--version-script=${exports},--no-undefined,--as-needed,--gc-sections)

@@ -96,6 +96,7 @@ def test_a_library_exports_the_public_api_and_no_more(prefix, name):
     assert f"[lib{name}.so.{thaw.__version__.split('.')[0]}]" in run("readelf", "--dynamic", path)
     exported = run("nm", "-DCj", "--defined-only", "--without-symbol-versions", path).splitlines()
     exported.remove("THAW_0")
+    exported.remove("THAW_CXX_" + thaw.__version__.rpartition(".")[0])
     in_c = {symbol for symbol in exported if symbol.startswith("thaw_")}
     assert in_c == set(re.findall(r"\b(thaw_\w+)\(", (prefix / "include/thaw/thaw_c.h").read_text()))
     declared = set(re.findall(r"\w+", (prefix / "include/thaw/thaw.h").read_text()))
