@@ -148,3 +148,14 @@ def test_a_subclassed_model_goes_through_a_function(keras):
         thaw.load(model)
     function = tf.function(lambda x: model(x, training=False)).get_concrete_function(tf.TensorSpec([None, 4]))
     assert_allclose(thaw.load(function).run(X)["output_0"], wanted, atol=1e-6)
+
+
+@pytest.mark.thorough
+def test_a_call_of_its_own_decides_the_outputs(keras):
+    class Own(keras.Model):
+        def call(self, x, training=None):
+            return {"rectified": super().call(x), "doubled": 2 * x}
+
+    x = keras.Input([2], name="x")
+    model = Own(x, keras.layers.ReLU(name="relu")(x))
+    np.testing.assert_equal(thaw.load(model).run([[-1, 1]]), {"rectified": [[0, 1]], "doubled": [[-2, 2]]})

@@ -20,7 +20,8 @@ class Names(NamedTuple):
 class _Callee(NamedTuple):
     specs: list[Any]
     call: Callable[[list[Any]], object]  # on tensors of those specs
-    names: Names
+    inputs: dict[str, int]
+    outputs: dict[str, int] | None  # None if only the trace can tell
 
 
 def is_graph_def(source: Any) -> bool:
@@ -32,10 +33,12 @@ def export(source: Any, folder: str) -> Names:
     # Whoever has such an object has imported TensorFlow.
     tf: Any = sys.modules.get("tensorflow")
     callee = _callee(tf, source)
+    names = Names(callee.inputs, {})
 
     def flat(*tensors: Any) -> dict[str, Any]:
-        results = tf.nest.flatten(callee.call(list(tensors)))
-        return {f"output_{i}": result for i, result in enumerate(results)}
+        results = callee.call(list(tensors))
+        names.outputs.update(callee.outputs or _result_places(tf, results))
+        return {f"output_{i}": result for i, result in enumerate(tf.nest.flatten(results))}
 
     specs = [tf.TensorSpec(spec.shape, spec.dtype, f"input_{i}") for i, spec in enumerate(callee.specs)]
     traced = tf.function(flat).get_concrete_function(*specs)
@@ -43,8 +46,8 @@ def export(source: Any, folder: str) -> Names:
     root = tf.Module()
     root.captured = [*traced.variables, *_resources(traced)]
     tf.saved_model.save(root, folder, traced, tf.saved_model.SaveOptions(experimental_custom_gradients=False))
-    _rename(Path(folder, "saved_model.pb"), callee.names)
-    return callee.names
+    _rename(Path(folder, "saved_model.pb"), names)
+    return names
 
 
 def _callee(tf: Any, source: Any) -> _Callee:
@@ -84,9 +87,7 @@ def _of_concrete(tf: Any, function: Any) -> _Callee:
 
     declared = [spec.name for spec in specs] if signature else [None] * len(placeholders)
     inputs = [name or tensor.op.name for name, tensor in zip(declared, placeholders, strict=True)]
-    results = function.structured_outputs
-    outputs = [f"output_{i}" for i in range(len(tf.nest.flatten(results)))]
-    return _Callee(placeholders, call, Names(_places(None, inputs), _places(results, outputs)))
+    return _Callee(placeholders, call, _places(None, inputs), _result_places(tf, function.structured_outputs))
 
 
 def _of_keras(tf: Any, model: Any) -> _Callee:
@@ -110,14 +111,13 @@ def _of_keras(tf: Any, model: Any) -> _Callee:
     # As in Keras, only a stateful model is bound to the size of batch that it declares.
     is_stateful = any(getattr(layer, "stateful", False) for layer in model._flatten_layers())
     shapes = [x.shape if is_stateful or not len(x.shape) else [None, *x.shape[1:]] for x in inputs]
-    names = Names(
-        _places(network.input, [x._keras_history[0].name for x in inputs]),
-        _places(network.output, [_keras_name(tf, network, y) for y in outputs]),
-    )
+    # A subclass's own `call` need not give the outputs that the model declares.
+    is_as_declared = type(model).call.__module__.partition(".")[0] in ("keras", "tf_keras", "tensorflow")
     return _Callee(
         [tf.TensorSpec(shape, x.dtype) for shape, x in zip(shapes, inputs, strict=True)],
         lambda tensors: model(tf.nest.pack_sequence_as(network.input, tensors), training=False),
-        names,
+        _places(network.input, [x._keras_history[0].name for x in inputs]),
+        _places(network.output, [_keras_name(tf, network, y) for y in outputs]) if is_as_declared else None,
     )
 
 
@@ -128,6 +128,10 @@ def _keras_name(tf: Any, network: Any, tensor: Any) -> str:
     earlier = [node for node in layer._inbound_nodes[:call] if id(node) in own]
     index += sum(len(tf.nest.flatten(node.outputs)) for node in earlier)
     return f"{layer.name}:{index}" if index else str(layer.name)
+
+
+def _result_places(tf: Any, results: object) -> dict[str, int]:
+    return _places(results, [f"output_{i}" for i in range(len(tf.nest.flatten(results)))])
 
 
 def _places(structure: object, fallbacks: list[str]) -> dict[str, int]:
