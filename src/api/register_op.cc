@@ -57,6 +57,8 @@ void call_user(core::FunctionRef<void()> work) {
     throw;
   } catch (const std::exception& error) {
     core::fail("{}", error.what());
+  } catch (...) {
+    core::fail("it threw something that is no std::exception");
   }
 }
 

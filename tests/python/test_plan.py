@@ -125,3 +125,13 @@ thaw.load({str(DATA / "shapes.pb")!r}).save("m.thaw")
     done = subprocess.run([sys.executable, "-B", "-c", script], env={"PYTHONPATH": f"{thaw.__path__[0]}/.."})
     assert done.returncode < 0
     assert (tmp_path / "m.thaw").read_bytes() == b"earlier"
+
+
+def test_a_plan_with_a_custom_op_is_unsupported_where_that_is_not_registered():
+    plan = small_models.DATA / "plans" / "custom_op.thaw"
+    for words in (["run"], ["bench"], ["verify"], ["convert", "-o", "again.thaw"]):
+        assert "'Planned' is not registered" in small_models.command_error(
+            words[0], plan, *words[1:], status=3
+        )
+    with pytest.raises(thaw.UnsupportedError, match="thaw::register_op"):
+        thaw.load(plan)

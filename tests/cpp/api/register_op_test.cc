@@ -123,6 +123,7 @@ TEST(RegisterOp, ItsMistakesAreErrorsThatNameTheNode) {
     EXPECT_THAT([&] { run(Model::load_bytes(text)); }, throws(Error::Kind::bad_input, "'y'"));
   };
   expect_error("Throws", {same_types, [](OpCall&) { throw std::domain_error("too small"); }}, "too small");
+  expect_error("Odd", {same_types, [](OpCall&) { throw 3; }}, "no std::exception");  // NOLINT
   expect_error("Idle", {same_types, [](OpCall&) {}}, "did not write the output 0");
   expect_error("Extra", {same_types, [](OpCall& call) { call.output(1); }}, "no output 1");
   expect_error("Wide", {same_types, [](OpCall& call) { call.output(0, Shape{4}); }}, "the shape [4]");
