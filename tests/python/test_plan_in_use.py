@@ -60,11 +60,67 @@ def test_a_plan_that_is_written_to_gives_no_wrong_numbers(rows, kept):
             model.run(np.int32([9]))
 
 
-def test_a_plan_may_be_replaced_by_renaming():
-    table = write_lookup(2000)
-    model = thaw.load("m.thaw")
-    write_lookup(10)
-    assert_array_equal(model.run(np.int32([1999]))["y"], table[[1999]])
+def test_a_write_that_keeps_the_size_and_the_time_is_noticed_for_good():
+    write_lookup(2000)
+    plan = Path("m.thaw")
+    whole = plan.read_bytes()
+    os.utime(plan, (0, 0))
+    model, loaded = thaw.load(plan), plan.stat().st_ctime_ns
+    for contents in [whole[:-1] + b"\x7f", whole]:
+        plan.write_bytes(contents)
+        os.utime(plan, (0, 0))
+        while plan.stat().st_ctime_ns == loaded:  # until the clock ticks
+            os.utime(plan, (0, 0))
+        with pytest.raises(thaw.Error, match="written to while in use"):
+            model.run(np.int32([1999]))
+
+
+@pytest.mark.parametrize("rows", [2000, 9000])
+def test_the_habits_of_deployment_leave_a_model_running(rows):
+    table = write_lookup(rows)
+    plan = Path("m.thaw")
+    model = thaw.load(plan)
+    for habit in [
+        lambda: os.utime(plan, (0, 0)),
+        plan.touch,
+        lambda: plan.write_bytes(plan.read_bytes()),
+        lambda: plan.chmod(0o400),
+        lambda: os.link(plan, "linked.thaw"),
+        lambda: write_lookup(10),  # which renames another over it
+        Path("linked.thaw").unlink,
+    ]:
+        habit()
+        assert_array_equal(model.run(np.int32([rows - 1]))["y"], table[-1:])
+
+
+def test_a_plan_with_a_big_table_is_written_as_onnx():
+    table = write_lookup(9000)
+    thaw.load("m.thaw").save("m.onnx")
+    assert_array_equal(thaw.load("m.onnx").run(np.int32([8999]))["y"], table[-1:])
+
+
+@pytest.mark.thorough
+def test_the_command_says_that_its_plan_was_cut_short_during_a_run():
+    def build():
+        table = tf.constant(np.arange(500_000, dtype=np.int32)[::-1])
+        start = v1.placeholder(tf.int32, [], "x")
+        tf.identity(tf.while_loop(lambda i: i >= 0, lambda i: [tf.gather(table, i)], [start])[0], "y")
+
+    def ticks_used(process):
+        return int(Path(f"/proc/{process.pid}/stat").read_text().split()[13])
+
+    thaw.load(small_models.write_graph(Path("endless.pb"), build)).save("m.thaw")
+    np.save("x.npy", np.int32(100_000))
+    words = [COMMAND, "run", "m.thaw", "x.npy", "--threads", "1"]
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            while process.poll() is None and ticks_used(process) < 50:
+                time.sleep(0.01)
+            os.truncate("m.thaw", 0)
+            assert "cut short, or its disk failed" in process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+    assert process.returncode == 2
 
 
 @pytest.mark.thorough

@@ -1,11 +1,5 @@
 #include "formats/plan/data.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <array>
-
 #include "base/parallel.h"
 #include "base/shape.h"
 #include "formats/plan/container.h"
@@ -14,27 +8,6 @@ namespace thaw::core::plan {
 namespace {
 
 constexpr size_t kReleasedBytes = 16 * kBlockBytes;  // at a time
-
-class Watch {
- public:
-  explicit Watch(const std::string& path)
-      : descriptor_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)), first_(version()) {}
-  ~Watch() { close(descriptor_); }
-  Watch(const Watch&) = delete;
-  Watch& operator=(const Watch&) = delete;
-
-  bool has_changed() const { return version() != first_; }
-
- private:
-  std::array<int64_t, 3> version() const {
-    struct stat status{};
-    if (fstat(descriptor_, &status) != 0) return {};
-    return {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
-  }
-
-  int descriptor_;
-  std::array<int64_t, 3> first_;
-};
 
 }  // namespace
 
@@ -61,12 +34,15 @@ Data::Data(std::shared_ptr<const MappedFile> file, std::string_view bytes, std::
           "its weights lack their checksums");
 }
 
+bool Data::matches(size_t block) const {
+  return checksum(bytes_.substr(block * kBlockBytes, kBlockBytes)) == checksums_[block];
+}
+
 void Data::test(std::string_view part) const {
   const auto offset = static_cast<size_t>(part.data() - bytes_.data());
   for (size_t i = offset / kBlockBytes; i * kBlockBytes < offset + part.size(); ++i) {
     if (is_tested_.at(i)) continue;
-    if (checksum(bytes_.substr(i * kBlockBytes, kBlockBytes)) != checksums_[i])
-      fail_damaged("the checksum of its weights is wrong");
+    if (!matches(i)) fail_damaged("the checksum of its weights is wrong");
     is_tested_[i] = true;
   }
 }
@@ -87,12 +63,15 @@ void Data::test_and_release(std::string_view part) const {
   file_->release(blocks);  // the pages that those share
 }
 
-std::function<void()> watch_file(const std::string& path) {
-  return [watch = std::make_shared<const Watch>(path)] {
-    require(!watch->has_changed(),
-            "the plan was written to while in use; load it again, and replace a plan by renaming another "
-            "over it");
-  };
+bool Data::is_still_whole() const {
+  bool is_whole = true;
+  for (size_t i = 0; i < checksums_.size() && is_whole; ++i) {
+    if (!is_tested_[i]) continue;
+    is_whole = matches(i);
+    // With the block before it, as the two share a page.
+    file_->release(bytes_.substr((i > 0 ? i - 1 : 0) * kBlockBytes, 2 * kBlockBytes));
+  }
+  return is_whole;
 }
 
 }  // namespace thaw::core::plan

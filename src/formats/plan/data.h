@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <functional>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -33,15 +32,16 @@ class Data {
   // read; the second uses every thread, and keeps none of the pages.
   void test(std::string_view part) const;
   void test_and_release(std::string_view part) const;
+  // Whether the blocks that have passed would pass again.
+  bool is_still_whole() const;
 
  private:
+  bool matches(size_t block) const;
+
   std::shared_ptr<const MappedFile> file_;
   std::string_view bytes_;
   std::vector<uint64_t> checksums_;
   mutable std::vector<std::atomic<bool>> is_tested_;
 };
-
-// A function that fails once the file has been written to or cut. Renaming or deleting it does no harm.
-std::function<void()> watch_file(const std::string& path);
 
 }  // namespace thaw::core::plan

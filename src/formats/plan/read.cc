@@ -8,6 +8,7 @@
 #include "formats/plan/container.h"
 #include "formats/plan/graph_reader.h"
 #include "formats/plan/plan.h"
+#include "formats/plan/watch.h"
 
 namespace thaw::core {
 namespace plan {
@@ -72,7 +73,7 @@ Plan read_description(const stored::Plan& from, DataReader data, std::string_vie
 }
 
 Plan read_file(const std::shared_ptr<const MappedFile>& file, bool defers_tables,
-               std::function<void()> require_unchanged) {
+               const std::shared_ptr<Watch>& watch) {
   const Sections sections = find_sections(file->bytes());
   google::protobuf::Arena arena;
   auto& description = *google::protobuf::Arena::CreateMessage<stored::Plan>(&arena);
@@ -87,8 +88,8 @@ Plan read_file(const std::shared_ptr<const MappedFile>& file, bool defers_tables
     const auto data = std::make_shared<const Data>(file, sections.data,
                                                    std::vector<uint64_t>(checksums.begin(), checksums.end()));
     Plan plan = read_description(description, DataReader(description, data, defers_tables), sections.writer);
-    require_unchanged();
-    if (!data->is_copied()) plan.require_unchanged = std::move(require_unchanged);
+    watch->require_unchanged(*data);
+    if (!data->is_copied()) plan.require_unchanged = [watch, data] { watch->require_unchanged(*data); };
     return plan;
   } catch (const Error& error) {
     if (error.fault() == Fault::bad_input && !says_damaged(error.what())) fail_damaged(error.what());
@@ -105,12 +106,12 @@ bool is_plan(const std::string& path) {
 }
 
 Plan read_plan(const std::string& path, const ImportOptions& options) {
-  const std::function<void()> require_unchanged = plan::watch_file(path);
+  const auto watch = std::make_shared<plan::Watch>(path);
   const auto file = MappedFile::open(path);
   const FlushDenormals flush;  // inference computes small tensors
   return with_context([&] { return printable(path); },
                       [&] {
-                        Plan plan = plan::read_file(file, options.defers_tables, require_unchanged);
+                        Plan plan = plan::read_file(file, options.defers_tables, watch);
                         plan.is_from_file = true;
                         plan.report.file_bytes = std::ssize(file->bytes());
                         plan::apply_choices(plan, options);
