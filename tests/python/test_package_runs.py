@@ -125,11 +125,14 @@ def test_dlpack_in_and_out(arithmetic):
 
 def test_a_child_has_its_own_background_and_python_exits_while_runs_go_on(endless):
     code = """
-import os, sys, thaw
+import os, sys, time, thaw
 model = thaw.load(sys.argv[1])
 futures = [model.run_async(1) for _ in range(os.cpu_count() + 2)]
 futures[-1].add_done_callback(lambda future: print(future.cancelled()))
+while not futures[0].running():
+    time.sleep(0.001)
 if os.fork() == 0:
+    assert futures[0].cancel()
     print(model.run_async(-3).result()["y"], flush=True)
     model.run_async(1)
     sys.exit(7)

@@ -1,6 +1,7 @@
 """The futures of `run_async`."""
 
 import atexit
+import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
@@ -21,10 +22,13 @@ class RunFuture(Future[T]):
         super().__init__()
         self._stop = stop
         self._busy = threading.Lock()
+        self._process = os.getpid()
         self._has_outcome = False
 
     def cancel(self) -> bool:
         """Returns once the run has let go of its arrays: False if it had ended of itself by then."""
+        if os.getpid() != self._process:
+            return super().cancel()  # a forked child does not have the thread that it would wait for
         self._stop.cancel()
         with self._busy:
             if self._has_outcome:
