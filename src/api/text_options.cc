@@ -73,7 +73,7 @@ constexpr Row kRows[] = {
     {"tags", add_names<&Options::tags>},
     {"precision", set_text<&Options::precision>},
     {"calibrate", set_text<&Options::calibrate>},
-    {"max_error",
+    {"max-error",
      [](std::string_view text, Options& options) { options.max_error = to_number<double>(text); }},
     {"device", set_text<&Options::device>},
     {"threads", [](std::string_view text, Options& options) { options.threads = to_number<int>(text); }},

@@ -155,6 +155,7 @@ TEST(C, FailuresHaveAStatusAndAMessage) {
     return thaw_model_load_bytes(kGraph, std::strlen(kGraph), options.data(), &model);
   };
   expect_failure(load_with("thread=2"), THAW_BAD_INPUT, "did you mean 'threads'");
+  expect_failure(load_with("max-error=0.1"), THAW_BAD_INPUT, "for --precision int8");
   expect_failure(load_with("threads=two"), THAW_BAD_INPUT, "'two'");
   expect_failure(load_with("threads"), THAW_BAD_INPUT, "NAME=VALUE");
   expect_failure(load_with("device=cuda:99"), THAW_UNSUPPORTED, "cuda:99");
