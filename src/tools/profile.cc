@@ -5,9 +5,11 @@
 #include "cpu/kernels/peak.h"
 #include "ops/attention.h"
 #include "ops/bottleneck.h"
+#include "ops/candidates.h"
 #include "ops/fused.h"
 #include "ops/narrow.h"
 #include "ops/recurrence.h"
+#include "ops/scaled_conv.h"
 #include "tools/table.h"
 
 namespace thaw::core {
@@ -33,6 +35,11 @@ double recurrence_flops(const Attrs& attrs, std::span<Tensor* const> inputs) {
   return flops;
 }
 
+double on_demand_flops(const Attrs& attrs, std::span<Tensor* const> inputs, const Shape& map) {
+  const std::vector<uint8_t> wanted = Demand::of(attrs).wanted_pixels(*inputs[Demand::kRowsOperand], map);
+  return product_flops(map[0] * (std::ssize(wanted) - std::ranges::count(wanted, 0)), inputs[1]->size());
+}
+
 // The multiplications and additions of the plain algorithm, whichever the kernel uses.
 double count_flops(const Node& node, std::span<Tensor* const> inputs, std::span<Tensor* const> outputs) {
   if (node.is(op::fused_bottleneck)) {
@@ -44,6 +51,8 @@ double count_flops(const Node& node, std::span<Tensor* const> inputs, std::span<
     return flops;
   }
   if (node.is(op::int8_conv) || node.is(op::half_conv)) return conv_flops(outputs[0]->shape(), *inputs[1]);
+  if (node.is(op::scaled_conv)) return conv_flops(outputs[0]->shape(), *inputs[ScaledConv::filter]);
+  if (node.is(op::conv_on_demand)) return on_demand_flops(node.attrs(), inputs, outputs[0]->shape());
   if (node.is(op::recurrence)) return recurrence_flops(node.attrs(), inputs);
   if (node.is(op::attention)) {
     const int64_t keys = inputs[2]->dim(attention_order(node.attrs(), 2).rbegin()[1]);

@@ -6,6 +6,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import detectors
 import numpy as np
 import pytest
 import small_models
@@ -95,6 +96,12 @@ def test_a_profile_gives_the_share_of_the_peak(convolution):
     result = command_json("bench", convolution, "--profile", "--seconds", 0)
     (layer,) = (each for each in result["layers"] if each["op"] == "FusedConv")
     assert layer["share_of_peak"] == pytest.approx(layer["gflops"] / result["peak_gflops"])
+
+
+def test_a_profile_counts_the_work_of_convolutions_on_demand(tmp_path):
+    heads = detectors.retinanet(tmp_path / "heads.pb", (1, 64, 64, 3))
+    result = command_json("bench", heads, "--detections", "boxes", "--profile", "--seconds", 0)
+    assert any(each.get("gflops") for each in result["layers"] if each["op"] == "ConvOnDemand")
 
 
 def test_the_page_never_replaces_the_model(convolution):
