@@ -6,6 +6,7 @@
 #include "base/fork_safe_mutex.h"
 #include "base/text.h"
 #include "cpu/backend.h"
+#include "formats/plan/tables.h"
 #include "precision/rounding_guide.h"
 
 namespace thaw::core {
@@ -180,6 +181,7 @@ StagedFiles Engine::stage_export(const std::string& path, const ExportOptions& o
   return with_context([&] { return printable(path_); },
                       [&] {
                         Entry entry = portable_->entry(0, true);
+                        plan::restore_gathers(*entry.graph);
                         PlanSettings stored = settings();
                         apply_detection_options(entry, adopt_options(stored, DetectionOptions{}));
                         State state = initial_state({});
