@@ -1,12 +1,17 @@
 import os
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ._errors import InputError
 
-Picture: TypeAlias = str | os.PathLike[str] | bytes | ArrayLike
+
+class _PilImage(Protocol):
+    def convert(self, mode: str, /) -> object: ...
+
+
+Picture: TypeAlias = str | os.PathLike[str] | bytes | _PilImage | ArrayLike
 
 
 class Detection(NamedTuple):
