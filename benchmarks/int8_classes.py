@@ -92,11 +92,10 @@ def main() -> int:
         crop.save(folder / f"{i:03}.png", compress_level=1)
 
     exact = thaw.load(path, preprocess="torch")
-    answers = [(crop, exact.classify(crop, 1)[0]) for crop in crops(TEST_CROPS, seed=2)]
+    answers = [(crop, exact.classify(np.asarray(crop), 1)[0]) for crop in crops(TEST_CROPS, seed=2)]
     sure = [(crop, best.label) for crop, best in answers if best.score >= 0.5]
-    print(
-        f"fp32 is at least 50% sure on {len(sure)} of {TEST_CROPS} crops, of {len({label for _, label in sure})} classes"
-    )
+    kinds = len({label for _, label in sure})
+    print(f"fp32 is at least 50% sure on {len(sure)} of {TEST_CROPS} crops, of {kinds} classes")
     models = {
         "fp16": thaw.load(path, preprocess="torch", precision="fp16"),
         "int8": thaw.load(
@@ -105,7 +104,7 @@ def main() -> int:
     }
     all_hold = True
     for precision, model in models.items():
-        same = sum(model.classify(crop, 1)[0].label == label for crop, label in sure)
+        same = sum(model.classify(np.asarray(crop), 1)[0].label == label for crop, label in sure)
         print(f"{precision} has the same top class on {same} of them: {same / len(sure):.1%}")
         all_hold &= same >= LEAST_AGREEMENT * len(sure)
     return int(not all_hold)

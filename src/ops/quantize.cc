@@ -82,7 +82,8 @@ Val decompose_quantization(const Node& node, Builder& builder) {
   if (!node.is(op::quantize) && !node.is(op::dequantize) && !node.is(op::widen_weights)) return {};
   const Val x(builder, node.input(0));
   const Val wide = cast(x, DType::float32);
-  if (node.is(op::widen_weights)) return node.inputs().size() == 1 ? wide : wide * Val(builder, node.input(1));
+  if (node.is(op::widen_weights))
+    return node.inputs().size() == 1 ? wide : wide * Val(builder, node.input(1));
   const Levels levels = Levels::of(node.attrs());
   if (node.is(op::dequantize)) return (wide - levels.zero_point) * levels.scale;
   const Val level = round(x / levels.scale) + levels.zero_point;

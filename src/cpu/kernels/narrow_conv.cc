@@ -26,7 +26,9 @@ void in_blocks(int64_t count, const Work& work) {
   constexpr int64_t kBlock = 16;
   int64_t i = 0;
   for (; i + kBlock <= count; i += kBlock) {
+#ifndef __clang__
 #pragma GCC ivdep
+#endif
     for (int64_t j = 0; j < kBlock; ++j) work(i + j);
   }
   for (; i < count; ++i) work(i);
@@ -53,10 +55,10 @@ void write_row(const Axis& axis, int64_t padded, int64_t channels, Element paddi
 // One row of B from the `kCount` rows of weights that a step covers, and their share of the columns' sums.
 template <int kCount>
 void interleave(const std::array<const int8_t*, 4>& rows, int64_t width, uint32_t* to, int32_t* sums) {
-  const auto [a, b, c, d] = rows;
+  const int8_t *a = rows[0], *b = rows[1], *c = rows[2], *d = rows[3];
   constexpr uint32_t kMask = ~0U >> (32 - 32 / kCount);
   const auto bits = [](int8_t weight) { return static_cast<uint32_t>(int32_t{weight}) & kMask; };
-  in_blocks(width, [&, a = a, b = b, c = c, d = d](int64_t i) {
+  in_blocks(width, [&](int64_t i) {
     if constexpr (kCount == 1) to[i] = bits(a[i]), sums[i] += a[i];
     if constexpr (kCount == 2) to[i] = bits(a[i]) | bits(b[i]) << 16, sums[i] += a[i] + b[i];
     if constexpr (kCount == 4) {

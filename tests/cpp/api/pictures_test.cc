@@ -39,5 +39,16 @@ TEST(Pictures, Classifies) {
   EXPECT_THROW(model.detect(CHECKOUT "/tests/data/star.png"), Error);
 }
 
+TEST(Pictures, CalibrateInt8) {
+  const std::string star = CHECKOUT "/tests/data/star.png";
+  const Model exact = Model::load(CHECKOUT "/tests/data/shapes.pb", {.preprocess = "tf"});
+  const Model narrow =
+      Model::load(CHECKOUT "/tests/data/shapes.pb",
+                  {.precision = "int8", .calibrate = star, .max_error = 0.05, .preprocess = "tf"});
+  EXPECT_FALSE(exact.measured_error());
+  EXPECT_THAT(narrow.measured_error(), testing::Optional(testing::AllOf(testing::Gt(0), testing::Le(0.05))));
+  EXPECT_EQ(narrow.classify(star)[0].label, exact.classify(star)[0].label);
+}
+
 }  // namespace
 }  // namespace thaw
