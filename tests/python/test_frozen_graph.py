@@ -82,8 +82,34 @@ def test_what_freezing_broke():
     broken = freeze(graph.as_graph_def(), w=WEIGHTS)
     with pytest.raises(ValueError, match="float_ref"), tf.Graph().as_default():
         tf.import_graph_def(broken)
-    expected = {"y": X + WEIGHTS.sum(0), "less": WEIGHTS - X, "more": WEIGHTS + [0 * X[0], X[0]]}
+    expected = {"y": X + WEIGHTS.sum(0), "less": WEIGHTS - X, "more": WEIGHTS + np.stack([0 * X[0], X[0]])}
     assert_gives(frozen(write(broken), outputs=list(expected)), {"x": X}, expected)
+
+
+def test_a_handle_that_freezing_left_in_a_loop():
+    with new_graph() as graph:
+        x = v1.placeholder(tf.float32, [2, 2], "x")
+        w = v1.Variable(WEIGHTS, use_resource=True, name="w")
+        tf.identity(tf.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, tf.matmul(y, w)), [0, x])[1], "y")
+    broken = freeze(graph.as_graph_def(), w=WEIGHTS)
+    for node in broken.node:
+        if node.op == "ReadVariableOp":
+            node.op = "Identity"
+            node.attr["T"].type = node.attr["dtype"].type
+            del node.attr["dtype"]
+    assert_gives(frozen(write(broken), outputs=["y"]), {"x": X}, {"y": X @ WEIGHTS @ WEIGHTS})
+
+
+def test_functions_from_text():
+    @tf.function(autograph=False)
+    def checked(x):
+        tf.debugging.assert_greater(x[0, 0], 0.0)
+        return 2 * x
+
+    with new_graph(functional=True) as graph:
+        tf.identity(checked(v1.placeholder(tf.float32, [2, 2], "x")), "y")
+    Path("source.pbtxt").write_text(str(graph.as_graph_def()))
+    assert_gives(frozen("source.pbtxt"), {"x": X}, {"y": 2 * X})
 
 
 def test_saved_model_with_a_vocabulary_keeps_its_public_names():

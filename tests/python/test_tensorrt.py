@@ -108,6 +108,16 @@ def test_a_graph_that_freezing_broke_becomes_a_saved_model(trt):
         serve(x=tf.constant([["1", "2"], ["3", "four"]]))
 
 
+def test_converter_v2_freezes_reference_variables(trt):
+    with new_graph(), v1.Session(config=SESSION_CONFIG) as session:
+        x = v1.placeholder(tf.float32, [None, 2])
+        y = layer(x, v1.Variable(WEIGHTS, use_resource=False))
+        session.run(v1.global_variables_initializer())
+        v1.saved_model.simple_save(session, "in", {"x": x}, {"y": y})
+    converted = trt.TrtGraphConverterV2("in").convert()
+    assert_allclose(converted(x=tf.constant(X))["y"], expected_layer(X), atol=1e-5)
+
+
 @pytest.mark.parametrize("has_state", [False, True])
 def test_converter_keeps_signatures_tables_and_state(trt, has_state):
     with new_graph(), v1.Session(config=SESSION_CONFIG) as session:
@@ -149,7 +159,8 @@ def save_module():
     @tf.function(input_signature=specs, autograph=False)
     def serve(x, word):
         y = tf.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, layer(y, module.w)), [0, x])[1]
-        return {"y": y * module.table.lookup(word), "count": module.count.assign_add(1.0)}
+        module.count.assign_add(1.0)
+        return {"y": y * module.table.lookup(word)}
 
     other = tf.function(lambda: {"count": module.count + 0}, input_signature=[], autograph=False)
     tf.saved_model.save(module, "in", {"serving_default": serve, "other": other})
@@ -173,7 +184,40 @@ def test_converter_v2(trt):
     loaded = tf.saved_model.load("out")
     results = loaded.signatures["serving_default"](x=tf.constant(X), word=tf.constant("two"))
     assert_allclose(results["y"], expected, atol=1e-2)
-    assert results["count"] == loaded.signatures["other"]()["count"] == 13
+    assert loaded.signatures["other"]()["count"] == 13
+
+
+def test_each_engine_of_a_function_has_its_own_weights(trt):
+    module = tf.Module()
+    module.w = tf.Variable(WEIGHTS)
+    inner = tf.function(lambda x: layer(negate_in_python(layer(x, module.w)), module.w), autograph=False)
+    serve = tf.function(lambda x: inner(x), input_signature=[tf.TensorSpec([None, 2])], autograph=False)
+    tf.saved_model.save(module, "in", serve)
+    graph = trt.create_inference_graph(None, [], input_saved_model_dir="in")
+    assert [len(node.attr["Tin"].list.type) for node in graph.node if node.op == "ThawEngine"] == [1, 1]
+    converted = trt.TrtGraphConverterV2("in").convert()
+    assert_allclose(converted(tf.constant(X))["output_0"], expected_layer(-expected_layer(X)), atol=1e-5)
+
+
+def test_int8_is_calibrated(trt):
+    random = np.random.default_rng(0)
+    kernel = np.float32(random.normal(size=(1, 1, 128, 128)))
+    pictures = np.float32(random.uniform(size=(4, 1, 16, 16, 128)))
+    with new_graph(), v1.Session(config=SESSION_CONFIG) as session:
+        y = x = v1.placeholder(tf.float32, [1, 16, 16, 128], "x")
+        for _ in range(3):
+            y = tf.nn.relu(tf.nn.conv2d(y, kernel, 1, "SAME"))
+        expected = session.run(y, {x: pictures[0]})
+        v1.saved_model.simple_save(session, "in", {"x": x}, {"y": y})
+    old = trt.TrtGraphConverter("in", precision_mode="INT8")
+    old.convert()
+    with pytest.raises(ValueError, match="calibrate"):
+        old.save("out")
+    feeds = iter(pictures)
+    calibrated = old.calibrate([y.name], len(pictures), feed_dict_fn=lambda: {"x:0": next(feeds)})
+    new = trt.TrtGraphConverterV2("in", precision_mode="INT8").convert(lambda: ([each] for each in pictures))
+    for result in (run(calibrated, y.name, {"x:0": pictures[0]}), new(tf.constant(pictures[0]))["y"]):
+        assert 1e-4 < np.abs(result - expected).max() / expected.max() < 0.05
 
 
 def test_options(trt):
@@ -184,8 +228,8 @@ def test_options(trt):
     # In the order of TensorFlow 2, which has no session_config.
     converted = trt.TrtGraphConverter(None, None, None, source, ["Tanh"], 1, 1 << 20, "FP32").convert()
     assert sorted(ops_of(converted)) == ["Placeholder", "Tanh", "ThawEngine"]
-    with pytest.raises(thaw.UnsupportedError, match="INT8"):
-        trt.create_inference_graph(source, ["y"], precision_mode="INT8")
+    with pytest.raises(ValueError, match="FP64"):
+        trt.create_inference_graph(source, ["y"], precision_mode="FP64")
     with pytest.raises(ValueError, match="did you mean"):
         trt.create_inference_graph(source, ["yy"])
 
@@ -205,7 +249,8 @@ except thaw.Error as error:
 del os.environ["CC"]
 import thaw.compat.tensorrt
 model = tf.saved_model.load("out")
-numpy.save("y.npy", model.signatures["serving_default"](x=tf.constant({X.tolist()}), word=tf.constant("two"))["y"])
+serve = model.signatures["serving_default"]
+numpy.save("y.npy", serve(x=tf.constant({X.tolist()}), word=tf.constant("two"))["y"])
 """
     done = in_new_process(code, XDG_CACHE_HOME=str(tmp_path / "empty"), CC=str(tmp_path / "no-cc"))
     assert done.returncode == 0, done.stderr

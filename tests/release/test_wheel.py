@@ -75,6 +75,7 @@ def test_the_wheel_is_small_and_whole(wheel):
     assert "manylinux" in wheel.name
     files = {Path(file.filename).name: file.file_size for file in zipfile.ZipFile(wheel).infolist()}
     assert {"py.typed", "_thaw.pyi", "LICENSE", "NOTICE", "libeigen3-dev"} <= set(files)
+    assert {"trt_convert.py", "engine_op.c", "thaw_c.h"} <= set(files)
     for name, size in files.items():
         if name.startswith(STAND_INS):
             assert size < 50_000

@@ -161,7 +161,7 @@ void FrozenBody::hand_on(const LiveNode& live, proto::NodeDef& node, const Maybe
   const bool was_handle = attr_of(node, "T").type() == proto::DT_RESOURCE;
   if (is_held) {
     Held value = **first;
-    value.was_handle |= was_handle;
+    value.was_handle = was_handle;
     held_[{index, 0}] = value;
     if (op == "Switch") held_[{index, 1}] = value;
     if (was_handle || op != node.op()) attr_of(node, "T").set_type(value.dtype);

@@ -21,7 +21,7 @@ from ._graphs import (
     v1,
 )
 from ._segments import find_segments
-from ._topology import Topology
+from ._topology import Topology, detach_constants
 
 ENGINE_OP = "ThawEngine"
 
@@ -46,13 +46,18 @@ class Converter:
     minimum_segment_size: int
     precision: str
     engines: list[tuple[str, int, int, int]] = field(default_factory=list)  # nodes, inputs, outputs
+    outermost: list[str] = field(default_factory=list)  # the engines outside loops, branches and functions
     left_out: dict[tuple[str, str], list[str]] = field(default_factory=lambda: defaultdict(list))
 
-    def convert(self, graph: GraphDef, uses: Sequence[Use], untouched: Mapping[str, str]) -> GraphDef:
-        """`untouched` has the nodes that must stay, with the reasons."""
-        topology = Topology(
-            graph, {Port.parse(name).node for use in uses for name in use.inputs} | set(untouched)
-        )
+    def convert(
+        self, graph: GraphDef, uses: Sequence[Use], untouched: Mapping[str, str], fed: Collection[str] = ()
+    ) -> GraphDef:
+        """`untouched` says why its nodes must stay. Those in `fed` may be given other values."""
+        fed = {Port.parse(name).node for name in (*fed, *(name for use in uses for name in use.inputs))}
+        topology = Topology(graph, fed)
+        kept = {Port.parse(name).node for use in uses for name in use.outputs}.union(fed, untouched)
+        if detached := detach_constants(topology, kept):
+            topology = Topology(detached, fed)
         result = v1.GraphDef(node=self._convert_nodes(topology, uses, untouched, ""), versions=graph.versions)
         library = dict(topology.library)
         pending, converted = list(result.node), set()
@@ -102,11 +107,12 @@ class Converter:
     def _choose_segments(
         self, topology: Topology, staying: dict[str, str], users: Mapping[str, Any], fetched: set[str]
     ) -> tuple[list["_Segment"], dict[str, str]]:
-        """Only Thaw's importer knows which attributes and types it supports, so it is asked until it agrees."""
+        """Only the importer knows which attributes and types it supports, so it is asked until it agrees."""
         accepted: set[tuple[str, ...]] = set()
         while True:
             groups, reasons = find_segments(topology, staying, users)
-            segments, obstacles = [], {}
+            segments = []
+            obstacles: dict[str, str] = {}
             for names in groups:
                 segment = _Segment(topology, names, fetched)
                 if reason := segment.why_not_worthwhile(self.minimum_segment_size):
@@ -123,7 +129,8 @@ class Converter:
     def _replace(
         self, topology: Topology, segments: list["_Segment"], kept: set[str], scope: str
     ) -> list[NodeDef]:
-        nodes, moved = [], {}
+        nodes = []
+        moved: dict[Port, Port] = {}
         for segment in segments:
             number = len(self.engines)
             while f"{ENGINE_OP}_{number}" in topology.nodes:
@@ -132,6 +139,8 @@ class Converter:
             self.engines.append(
                 (scope + engine.name, len(segment.names), len(segment.inputs), len(segment.outputs))
             )
+            if not scope and not any(map(topology.context_of, segment.entering)):
+                self.outermost.append(engine.name)
             moved |= {port: Port(engine.name, slot) for slot, port in enumerate(segment.outputs)}
             moved |= {Port(name, CONTROL): Port(engine.name, CONTROL) for name in segment.awaited}
             nodes += [engine, *(_stand_in(topology, name) for name in segment.names if name in kept)]
@@ -223,6 +232,7 @@ class _Segment:
             p for name in names for reader, p in topology.readers[name] if reader not in inside
         )
         leaving |= dict.fromkeys(port for name in names if name in fetched for port in topology.outputs(name))
+        self.entering = list(entering)
         self.outputs = [port for port in leaving if port.slot != CONTROL]
         self.awaited = [port.node for port in leaving if port.slot == CONTROL]
         self.inputs = [
@@ -274,7 +284,7 @@ class _Segment:
         return v1.NodeDef(name=name, op=ENGINE_OP, input=inputs, attr=attributes)
 
     def _model(self) -> bytes:
-        """The segment as a frozen graph, whose last node lists its inputs and outputs as `thaw convert` does."""
+        """A frozen graph, whose last node lists its inputs and outputs as `thaw convert` has it."""
         topology, inside = self._topology, set(self.names)
         graph = v1.GraphDef(versions=topology.graph.versions)
         # No name of TensorFlow's has a space.

@@ -1,30 +1,43 @@
 """Converts a signature of a SavedModel that TensorFlow 2 has loaded."""
 
 import uuid
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
+from ..._errors import UnsupportedError
+from ._calibration import engine_inputs, narrow
 from ._engines import Converter, Use
-from ._graphs import GraphDef, all_nodes, function_references, make_constant, prepare, updated_variables, v1
+from ._graphs import (
+    GraphDef,
+    all_nodes,
+    function_references,
+    make_constant,
+    needed_by,
+    prepare,
+    updated_variables,
+    v1,
+)
 
 
-def convert_function(function: Any, converter: Converter) -> Any:
+def convert_function(function: Any, converter: Converter, int8_samples: Iterable[Any] | None) -> Any:
     """It takes its inputs by name or in order. It shares the variables that it writes, and its tables."""
     graph = function.graph.as_graph_def()
+    names = sorted(function.structured_input_signature[1])
     arguments = function.inputs[: len(function.inputs) - len(function.captured_inputs)]
     outputs = [tensor.name for tensor in function.outputs]
-    effects = [op.name for op in function.graph.control_outputs]
-    captures = _freeze_captures(function, graph, outputs + effects)
+    needed = needed_by(graph, outputs)
+    fetches = outputs + [op.name for op in function.graph.control_outputs if op.name not in needed]
+    captures = _freeze_captures(function, graph, fetches)
     inputs = [*(tensor.name for tensor in arguments), *captures]
-    graph = converter.convert(
-        prepare(graph, [*outputs, *effects, *inputs]), [Use(outputs + effects, inputs)], {}
-    )
-    _rename_functions(graph)
-
-    imported = v1.wrap_function(lambda: tf.graph_util.import_graph_def(graph, name=""), [])
-    find = imported.graph.as_graph_element
-    converted = imported.prune(list(map(find, inputs)), list(map(find, outputs + effects)))
+    graph = converter.convert(prepare(graph, fetches + inputs), [Use(fetches, inputs)], {})
+    if int8_samples is not None:
+        probe = _as_function(graph, inputs, engine_inputs(graph, converter.outermost))
+        found = (probe(*in_order(feeds, names), *captures.values()) for feeds in int8_samples)
+        narrow(graph, converter.outermost, [tf.nest.map_structure(np.asarray, sample) for sample in found])
+    converted = _as_function(graph, inputs, fetches)
 
     def signature(*feeds: Any) -> Any:
         results = converted(*feeds, *captures.values())[: len(outputs)]
@@ -32,11 +45,23 @@ def convert_function(function: Any, converter: Converter) -> Any:
             result.set_shape(original.shape)
         return tf.nest.pack_sequence_as(function.structured_outputs, results, expand_composites=True)
 
-    names = sorted(function.structured_input_signature[1])
     specs = [
         tf.TensorSpec(tensor.shape, tensor.dtype, name) for name, tensor in zip(names, arguments, strict=True)
     ]
     return tf.function(signature, autograph=False).get_concrete_function(*specs)
+
+
+def in_order(feeds: Any, names: Sequence[str]) -> list[Any]:
+    """The tensors of a dictionary, a list or a single array."""
+    if isinstance(feeds, Mapping):
+        feeds = [feeds[name] for name in names]
+    return [tf.convert_to_tensor(feed) for feed in (feeds if isinstance(feeds, list | tuple) else [feeds])]
+
+
+def _as_function(graph: GraphDef, inputs: list[str], fetches: Any) -> Any:
+    _rename_functions(graph)
+    imported = v1.wrap_function(lambda: tf.graph_util.import_graph_def(graph, name=""), [])
+    return imported.prune(*tf.nest.map_structure(imported.graph.as_graph_element, (inputs, fetches)))
 
 
 def _freeze_captures(function: Any, graph: GraphDef, roots: list[str]) -> dict[str, Any]:
@@ -55,6 +80,16 @@ def _freeze_captures(function: Any, graph: GraphDef, roots: list[str]) -> dict[s
             node.attr["dtype"].type = variables[node.name].dtype.as_datatype_enum
     updated = updated_variables(trial, roots)
     for node in graph.node:
+        if node.op in ("Variable", "VariableV2"):
+            # TensorFlow 2 finds a reference variable by its node's name, which a call changes.
+            if node.name in updated:
+                raise UnsupportedError(
+                    f"the model writes {node.name!r}, a TensorFlow 1 variable; use TrtGraphConverter"
+                )
+            with function.graph.as_default():
+                read = tf.identity(function.graph.get_tensor_by_name(f"{node.name}:0"))
+            value = function.prune([], read)()
+            make_constant(node, value.numpy(), value.dtype)
         value = variables.get(node.name, captures.get(node.name))
         # A string may be the path of an asset, which changes when the model moves.
         if value is None or node.name in updated or value.dtype in (tf.resource, tf.variant, tf.string):

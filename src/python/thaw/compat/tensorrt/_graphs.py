@@ -7,6 +7,7 @@ import tensorflow as tf
 from tensorflow.python.grappler import tf_optimizer
 
 from ... import _thaw
+from ..._errors import InputError
 
 v1 = tf.compat.v1
 GraphDef: TypeAlias = Any
@@ -63,6 +64,8 @@ def needed_by(graph: GraphDef, tensors: Iterable[str], fed: Iterable[str] = ()) 
     def producers(texts: Iterable[str]) -> list[str]:
         return [port.node for port in map(Port.parse, texts) if port not in cuts]
 
+    if unknown := [name for name in producers(tensors) if name not in inputs]:
+        raise InputError(f"the graph has no node {unknown[0]!r}")
     return set(post_order(producers(tensors), lambda name: producers(inputs[name])))
 
 

@@ -45,7 +45,7 @@ def find_segments(
 
 
 def _spread(topology: Topology, reasons: dict[str, str]) -> set[str | Port]:
-    """Adds the nodes that cannot be parted from those that stay, and gives the loops and conditions they are in."""
+    """Adds the nodes that cannot be parted from those that stay. Gives their loops and conditions."""
     owners = defaultdict(list)
     for name, constructs in topology.owned.items():
         for construct in constructs:
@@ -66,7 +66,7 @@ def _spread(topology: Topology, reasons: dict[str, str]) -> set[str | Port]:
 
 
 class _Groups:
-    """A partition of the nodes, in which each group goes by the name of one of them, and the edges between."""
+    """A partition of the nodes, with the edges between its groups. Each has the name of a member."""
 
     def __init__(self, topology: Topology, reasons: Mapping[str, str]) -> None:
         self._topology, self._reasons = topology, reasons
@@ -92,7 +92,7 @@ class _Groups:
                     self._join([name, port.node])
 
     def close_cycles(self) -> list[str]:
-        """Joins the groups that wait for each other. Gives the nodes of those that a staying node is between."""
+        """Joins the groups that wait for each other. Gives what binds those that a staying node parts."""
         entangled: list[str] = []
         seen: set[str] = set()
         cycles = []

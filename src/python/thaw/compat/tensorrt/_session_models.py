@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -41,6 +41,22 @@ class SessionModel:
             (staged / "saved_model.pb").write_bytes(model.SerializeToString(deterministic=True))
             staged.replace(folder)
 
+    def sample(
+        self,
+        tensors: Any,
+        runs: int,
+        make_feeds: Callable[[], Any] | None,
+        make_input_map: Callable[[], Any] | None,
+    ) -> list[Any]:
+        """The values of `tensors` in each run."""
+        with tempfile.TemporaryDirectory() as folder, v1.Session(graph=tf.Graph()) as session:
+            self.save(Path(folder))
+            input_map = make_input_map() if make_input_map else {}
+            v1.saved_model.load(session, self.meta.meta_info_def.tags, folder, input_map=input_map)
+            mapped = {Port.parse(name): tensor for name, tensor in input_map.items()}
+            fetches = tf.nest.map_structure(lambda name: mapped.get(Port.parse(name), name), tensors)
+            return [session.run(fetches, make_feeds() if make_feeds else None) for _ in range(runs)]
+
 
 def convert_graph_def(
     graph: GraphDef, outputs: Sequence[str], denied: Sequence[str], converter: Converter
@@ -51,7 +67,7 @@ def convert_graph_def(
     placeholders = [node.name for node in graph.node if node.op.startswith("Placeholder")]
     graph = prepare(graph, [*outputs, *(node.name for node in graph.node if node.op == "Placeholder")])
     untouched = {Port.parse(name).node: _DENIED for name in denied}
-    meta = v1.MetaGraphDef(graph_def=converter.convert(graph, [Use(outputs)], untouched))
+    meta = v1.MetaGraphDef(graph_def=converter.convert(graph, [Use(outputs)], untouched, denied))
     meta.meta_info_def.tags.append(tf.saved_model.SERVING)
 
     with tf.Graph().as_default() as typed:
@@ -85,27 +101,7 @@ def convert_saved_model(
     config = v1.ConfigProto(graph_options={"rewrite_options": {"disable_meta_optimizer": True}})
     with v1.Session(graph=tf.Graph(), config=config) as session:
         source = v1.saved_model.load(session, tags, str(folder), clear_devices=True)
-        signatures = {
-            name: s for name, s in source.signature_def.items() if not name.startswith("__saved_model_")
-        }
-        if key and key not in signatures:
-            raise InputError(f"{folder} has no signature {key!r}; its signatures are {sorted(signatures)}")
-        uses = [
-            Use(_tensors(s.outputs.values()), _tensors(s.inputs.values()))
-            for _, s in sorted(signatures.items())
-        ]
-        served = {name for use in uses for name in needed_by(source.graph_def, use.outputs, use.inputs)}
-        named = [*outputs, *denied]
-        if not uses and not named:
-            raise InputError(f"{folder} has no signatures; name its outputs")
-        if uses and served.issuperset(Port.parse(name).node for name in named):
-            uses[0].outputs = [
-                *uses[0].outputs,
-                *(n for n in named if Port.parse(n).node in needed_by(source.graph_def, uses[0].outputs)),
-            ]
-        covered = {name for use in uses for name in use.outputs}
-        if others := [name for name in named if name not in covered]:
-            uses.append(Use(others))
+        uses = _uses(source, key, [*outputs, *denied])
         setup = _setup_nodes(source)
         roots = [*setup, *(name for use in uses for name in (*use.outputs, *use.inputs))]
         updated = updated_variables(source.graph_def, roots)
@@ -126,13 +122,31 @@ def convert_saved_model(
             meta.collection_def[name].CopyFrom(source.collection_def[name])
     if has_state and source.HasField("saver_def"):
         meta.saver_def.CopyFrom(source.saver_def)
+    fed = [*setup, *denied, meta.saver_def.filename_tensor_name]
     setup += _state_nodes(meta)
     _freeze(source.graph_def, values, nodes if has_state else None)
     untouched = {Port.parse(name).node: "sets the model up" for name in setup}
     untouched |= {Port.parse(name).node: _DENIED for name in denied}
-    meta.graph_def.CopyFrom(converter.convert(prepare(source.graph_def, [*roots, *setup]), uses, untouched))
+    graph = prepare(source.graph_def, [*roots, *setup])
+    meta.graph_def.CopyFrom(converter.convert(graph, uses, untouched, fed))
     folders = [folder / name for name in ("assets", "assets.extra", *(["variables"] if has_state else []))]
     return SessionModel(meta, [path for path in folders if path.is_dir()])
+
+
+def _uses(meta: Any, key: str | None, named: Sequence[str]) -> list[Use]:
+    """What is `named` is one more output of the signatures that compute it, or else a use of its own."""
+    keys = sorted(name for name in meta.signature_def if not name.startswith("__saved_model_"))
+    if key and key not in keys:
+        raise InputError(f"the SavedModel has no signature {key!r}; its signatures are {keys}")
+    if not keys and not named:
+        raise InputError("the SavedModel has no signatures; name its outputs")
+    uses = []
+    for signature in (meta.signature_def[name] for name in keys):
+        outputs, inputs = _tensors(signature.outputs.values()), _tensors(signature.inputs.values())
+        needed = needed_by(meta.graph_def, outputs, inputs)
+        uses.append(Use(outputs + [name for name in named if Port.parse(name).node in needed], inputs))
+    others = [name for name in named if not any(name in use.outputs for use in uses)]
+    return [*uses, Use(others)] if others else uses
 
 
 def _tensors(infos: Iterable[Any]) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import tensorflow as tf
 
-from ._graphs import CONTROL, GraphDef, Port, post_order
+from ._graphs import CONTROL, GraphDef, Port, post_order, v1
 
 # A TensorFlow 1 loop or condition, and the side of its Switches; None is anywhere in a loop.
 Tag: TypeAlias = tuple[str | Port, int | None]
@@ -22,7 +22,7 @@ class Topology:
         self.graph = graph
         self.library = {function.signature.name: function for function in graph.library.function}
         self.nodes = {node.name: node for node in graph.node}
-        self.ops = {node.name: node.op for node in graph.node}
+        self.ops: dict[str, str] = {node.name: node.op for node in graph.node}
         self.inputs = {node.name: [Port.parse(text) for text in node.input] for node in graph.node}
         self.readers: dict[str, list[tuple[str, Port]]] = {name: [] for name in self.nodes}
         for name, ports in self.inputs.items():
@@ -111,8 +111,42 @@ class Topology:
             self._flows.update(self.outputs(name))
         if is_fed:
             return
+        copies = op == "Identity" or (op == "Enter" and self.nodes[name].attr["is_constant"].b)
         if op == "Const" and not inputs:
             self.constants[name] = name
-        elif len(inputs) == 1 and inputs[0].node in self.constants:
-            if op == "Identity" or (op == "Enter" and self.nodes[name].attr["is_constant"].b):
-                self.constants[name] = self.constants[inputs[0].node]
+        elif copies and len(inputs) == 1 and inputs[0].node in self.constants:
+            self.constants[name] = self.constants[inputs[0].node]
+
+
+def detach_constants(topology: Topology, kept: Collection[str]) -> GraphDef | None:
+    """Has the readers of a constant wait for what it waited for, so that each engine can have its own copy.
+
+    Inlining makes a function's weights wait for its call. Gives None if no constant waits.
+    """
+    graph = v1.GraphDef()
+    graph.CopyFrom(topology.graph)
+    nodes = {node.name: node for node in graph.node}
+    detached: dict[str, tuple[str, str]] = {}  # a node's Const, and the NoOp that does its waiting
+    for name in topology.order:
+        node, ports = nodes[name], topology.inputs[name]
+        source = ports[0].node if node.op == "Identity" else name
+        constant = detached[source][0] if source in detached else topology.constants.get(source, source)
+        # A Merge does not heed its control inputs as other nodes do.
+        is_merged = any(topology.ops[reader].endswith("Merge") for reader, _ in topology.readers[name])
+        is_free = constant in detached or topology.is_free_constant(constant) or node.op == "Const"
+        if (
+            is_free
+            and ports
+            and not (name in topology.constants or name in kept or is_merged or topology.contexts[name])
+        ):
+            waits = [str(port) for port in ports if port.slot == CONTROL]
+            waits += [f"^{source}"] if source in detached else []
+            detached[name] = constant, graph.node.add(name=f"{name}/thaw_wait", op="NoOp", input=waits).name
+            del node.input[node.op == "Identity" :]
+    for node in graph.node:
+        ports = [Port.parse(text) for text in node.input]
+        data = [detached[p.node][0] if p.node in detached else str(p) for p in ports if p.slot != CONTROL]
+        waits = [detached[p.node][1] for p in ports if p.node in detached and node.name not in detached]
+        waits += [p.node for p in ports if p.slot == CONTROL and p.node not in detached]
+        node.input[:] = data + [f"^{name}" for name in dict.fromkeys(waits)]
+    return graph if detached else None

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import tensorflow as tf
 
-from ..._errors import InputError, UnsupportedError
+from ..._errors import InputError
 from .. import _note
+from ._calibration import engine_inputs, narrow
 from ._engines import Converter
-from ._function_models import convert_function
-from ._graphs import GraphDef
+from ._function_models import convert_function, in_order
+from ._graphs import GraphDef, needed_by
 from ._session_models import SessionModel, convert_graph_def, convert_saved_model
 
 __all__ = [
@@ -43,7 +44,7 @@ class TrtPrecisionMode:
 
 
 class TrtConversionParams(NamedTuple):
-    """Only `precision_mode` and `minimum_segment_size` have any effect."""
+    """Only `precision_mode`, `minimum_segment_size` and `use_calibration` have any effect."""
 
     max_workspace_size_bytes: int = DEFAULT_TRT_MAX_WORKSPACE_SIZE_BYTES
     precision_mode: str = TrtPrecisionMode.FP32
@@ -101,6 +102,8 @@ class TrtGraphConverter:
         self._denied = _names(nodes_blacklist) + _names(nodes_denylist)
         self._outputs: list[str] = []
         self._converter = _converter(precision_mode, minimum_segment_size)
+        self._is_int8 = _precision(precision_mode) == "int8"
+        self._needs_calibration = self._is_int8 and use_calibration
         self._converted: SessionModel | None = None
         _note_idle(
             session_config=session_config is not None,
@@ -119,19 +122,36 @@ class TrtGraphConverter:
             else:
                 self._converted = convert_graph_def(self._graph, *choices)
             _report(self._converter)
+            if self._is_int8 and not self._needs_calibration:
+                narrow(self._converted.meta.graph_def, self._converter.outermost, [])
         return self._converted.meta.graph_def
 
     def calibrate(
-        self, fetch_names: Any, num_runs: int, feed_dict_fn: Any = None, input_map_fn: Any = None
+        self,
+        fetch_names: Iterable[str],
+        num_runs: int,
+        feed_dict_fn: Callable[[], Mapping[str, Any]] | None = None,
+        input_map_fn: Callable[[], Mapping[str, Any]] | None = None,
     ) -> GraphDef:
-        """Only INT8 is calibrated, so this gives the converted GraphDef as it is."""
-        _note_idle(calibrate=True)
-        return self.convert()
+        """The GraphDef with the engines that `fetch_names` need in INT8."""
+        if self._converted is None or not self._needs_calibration:
+            raise InputError("calibrate() is called once, after convert(), with INT8 and use_calibration")
+        if (feed_dict_fn is None) == (input_map_fn is None) or num_runs < 1:
+            raise InputError("give either feed_dict_fn or input_map_fn, and at least one run")
+        graph = self._converted.meta.graph_def
+        engines = needed_by(graph, _names(fetch_names)).intersection(self._converter.outermost)
+        narrow(
+            graph,
+            engines,
+            self._converted.sample(engine_inputs(graph, engines), num_runs, feed_dict_fn, input_map_fn),
+        )
+        self._needs_calibration = False
+        return graph
 
     def save(self, output_saved_model_dir: _Folder) -> None:
         """Writes a SavedModel into a new or empty folder."""
-        if self._converted is None:
-            raise InputError("call convert() before save()")
+        if self._converted is None or self._needs_calibration:
+            raise InputError(f"call {'calibrate' if self._converted else 'convert'}() before save()")
         self._converted.save(Path(output_saved_model_dir))
 
 
@@ -170,6 +190,8 @@ class TrtGraphConverterV2:
         self._tags = input_saved_model_tags or [tf.saved_model.SERVING]
         self._key = input_saved_model_signature_key or tf.saved_model.DEFAULT_SERVING_SIGNATURE_DEF_KEY
         self._converter = _converter(params.precision_mode, params.minimum_segment_size)
+        self._is_int8 = _precision(params.precision_mode) == "int8"
+        self._needs_calibration = self._is_int8 and params.use_calibration
         self._model: Any = None
         self._converted: Any = None
         defaults = DEFAULT_TRT_CONVERSION_PARAMS._asdict()
@@ -180,9 +202,10 @@ class TrtGraphConverterV2:
             **{name: getattr(params, name, default) != default for name, default in defaults.items()},
         )
 
-    def convert(self, calibration_input_fn: Any = None) -> Any:
+    def convert(self, calibration_input_fn: Callable[[], Iterable[Any]] | None = None) -> Any:
         """The converted signature, as a function. What became of its nodes goes to stderr."""
-        _note_idle(calibration_input_fn=calibration_input_fn is not None)
+        if self._needs_calibration != (calibration_input_fn is not None):
+            raise InputError("calibration_input_fn is needed with INT8 and use_calibration, and only then")
         if self._converted is None:
             self._model = tf.saved_model.load(self._folder, self._tags)
             signatures = self._model.signatures
@@ -190,7 +213,10 @@ class TrtGraphConverterV2:
                 raise InputError(
                     f"{self._folder} has no signature {self._key!r}; its signatures are {sorted(signatures)}"
                 )
-            self._converted = convert_function(signatures[self._key], self._converter)
+            samples = calibration_input_fn() if calibration_input_fn else []
+            self._converted = convert_function(
+                signatures[self._key], self._converter, samples if self._is_int8 else None
+            )
             _report(self._converter)
         return self._converted
 
@@ -198,12 +224,9 @@ class TrtGraphConverterV2:
         """Runs the converted signature on each list, dictionary or single tensor that `input_fn` yields."""
         self._require_converted("build")
         for feeds in input_fn():
-            if isinstance(feeds, Mapping):
-                self._converted(**{name: tf.convert_to_tensor(feed) for name, feed in feeds.items()})
-            else:
-                self._converted(
-                    *map(tf.convert_to_tensor, feeds if isinstance(feeds, list | tuple) else [feeds])
-                )
+            self._converted(
+                *in_order(feeds, [spec.name for spec in self._converted.structured_input_signature[0]])
+            )
 
     def save(
         self, output_saved_model_dir: _Folder, save_gpu_specific_engines: bool = True, options: Any = None
@@ -255,6 +278,7 @@ def create_inference_graph(
         minimum_segment_size=minimum_segment_size,
         is_dynamic_op=is_dynamic_op,
         maximum_cached_engines=maximum_cached_engines,
+        use_calibration=False,
     )
     converter._outputs = _names(outputs)
     graph = converter.convert()
@@ -269,16 +293,16 @@ def _names(items: Iterable[Any] | None) -> list[str]:
     return [tf.compat.as_str(getattr(item, "name", item)) for item in items]
 
 
+def _precision(precision_mode: str) -> str:
+    precision: str = tf.compat.as_str(precision_mode).lower()
+    if precision not in ("fp32", "fp16", "int8"):
+        raise InputError(f"there is no precision_mode {precision_mode!r}; use FP32, FP16 or INT8")
+    return precision
+
+
 def _converter(precision_mode: str, minimum_segment_size: int) -> Converter:
-    precision = tf.compat.as_str(precision_mode).lower()
-    if precision == "int8":
-        raise UnsupportedError(
-            "INT8 engines are not supported; use FP16, or run the whole model without TensorFlow after "
-            "`thaw convert MODEL -o MODEL.thaw --precision int8 --calibrate SAMPLES`"
-        )
-    if precision not in ("fp32", "fp16"):
-        raise InputError(f"there is no precision_mode {precision_mode!r}; use FP32 or FP16")
-    return Converter(minimum_segment_size, precision)
+    """INT8 engines start in FP32, to be calibrated."""
+    return Converter(minimum_segment_size, _precision(precision_mode).replace("int8", "fp32"))
 
 
 def _note_idle(**is_given: bool) -> None:
