@@ -102,6 +102,20 @@ PlanSettings PictureEngine::all_settings() const {
   return all;
 }
 
+StagedFiles PictureEngine::stage_with_recipe(const std::string& path, ExportOptions options) const {
+  check_picture_options();
+  PlanSettings known;
+  adopt_options(known, options_);
+  if (!names_.file().empty()) known["labels"] = names_.file();
+  // Another format may not keep the structure that a detector's recipe follows from.
+  if (guard_.preparer()) adopt_options(known, guard_.preparer()->options());
+  if (options.notes.contains("preprocess")) {
+    for (const char* part : {"channels", "mean", "std"}) known.erase(part);
+  }
+  options.notes.merge(known);
+  return stage_export(path, options);
+}
+
 void PictureEngine::save_as(const std::string& path, const ExportOptions& options) const {
   if (is_frozen_graph_name(path)) {
     AtomicFile file(path);
@@ -109,7 +123,7 @@ void PictureEngine::save_as(const std::string& path, const ExportOptions& option
     return file.commit();
   }
   if (is_export_name(path)) {
-    for (const auto& file : stage_export(path, options)) file->commit();
+    for (const auto& file : stage_with_recipe(path, options)) file->commit();
     return;
   }
   require_plan_name(path, options);

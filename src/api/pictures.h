@@ -52,6 +52,7 @@ class RecipeGuard {
 
   // Warns of the first feed of the default signature that plainly contradicts the recipe, and of no other.
   void check(const std::vector<Tensor>& feeds, Warn warn) const;
+  const std::optional<PicturePreparer>& preparer() const { return preparer_; }
   // Empty if it is not known.
   std::string recipe() const { return preparer_ ? preparer_->describe() : ""; }
 
@@ -74,6 +75,8 @@ class PictureEngine : public Engine {
   void check_picture_options() const;
   // With the picture options and the labels.
   PlanSettings all_settings() const;
+  // Engine::stage_export, with the picture recipe among the notes unless they have one.
+  StagedFiles stage_with_recipe(const std::string& path, ExportOptions options) const;
   // A plan, or what else the name's ending chooses.
   void save_as(const std::string& path, const ExportOptions& options = {}) const;
 

@@ -21,7 +21,7 @@ void simplify(Graph& graph) {
 Plan open_model(const std::string& path, const ImportOptions& options) {
   if (is_plan(path)) return read_plan(path, options);
   Imported imported = import_model(path, options);
-  return {std::move(imported.module), std::move(imported.report)};
+  return {std::move(imported.module), std::move(imported.report), read_notes(path)};
 }
 
 PortableModel::PortableModel(Plan plan)
@@ -68,10 +68,11 @@ void require_plan_name(const std::string& path, const ExportOptions& options) {
             "a plan has no opset and keeps its layout; for ONNX, end {} in .onnx", quote(path));
     return;
   }
-  require(!ending.empty(), "{} has no ending to choose the format by; end it in .thaw or .onnx", quote(path));
+  require(!ending.empty(), "{} has no ending to choose the format by; end it in .thaw, .onnx or .xml",
+          quote(path));
   const std::map<std::string, std::string> kinds{
       {".onnx", "ONNX"}, {".xml", "OpenVINO IR"}, {".pb", "a frozen graph"}};
-  refuse("writing {} ({}) is not supported; end the name in .thaw, for a plan, or in .onnx",
+  refuse("writing {} ({}) is not supported; end the name in .thaw, for a plan, or in .onnx or .xml",
          kinds.contains(ending) ? kinds.at(ending) : "this format", printable(ending));
 }
 

@@ -5,6 +5,7 @@
 #include "formats/freeze.h"
 #include "formats/keras/files.h"
 #include "formats/onnx/reader/reader.h"
+#include "formats/openvino/reader/reader.h"
 #include "formats/recognise.h"
 #include "formats/tensorflow/frozen_graph.h"
 #include "formats/tensorflow/graph_def.h"
@@ -60,6 +61,8 @@ Imported import_file(const std::string& file, std::string_view bytes, const Impo
       return keras::import_json(file, bytes, options);
     case Format::onnx:
       return onnx::import_model(file, options);
+    case Format::openvino:
+      return openvino::import_model(file, bytes, options);
     default:
       return import_tensorflow(file, format, options);
   }

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "codecs/message.h"
+#include "formats/openvino/document.h"
 #include "formats/tensorflow/op_kinds.h"
 #include "formats/tensorflow/source_graph.h"
 
@@ -14,7 +15,7 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::string_view kReadable =
-    "Thaw reads TensorFlow's GraphDef, SavedModel and MetaGraph, Keras models and ONNX";
+    "Thaw reads TensorFlow's GraphDef, SavedModel and MetaGraph, Keras models, ONNX and OpenVINO IR";
 constexpr std::string_view kTableMagic = "\x57\xfb\x80\x8b\x24\x75\x47\xdb";  // ends a checkpoint's index
 constexpr size_t kSearched = size_t{1} << 16;
 
@@ -86,11 +87,9 @@ std::optional<Format> recognise_text(std::string_view bytes) {
   require(!text.empty(), "the file is empty; copy or download it again");
   require(!text.starts_with("version https://git-lfs"),
           "this is a Git LFS pointer, not the model itself; fetch it with `git lfs pull`");
-  if (text.starts_with('<')) {
-    if (contains(text, "<net ") && contains(text, "<layer")) refuse_converted("an OpenVINO IR model");
-    fail(
-        "this is an HTML or XML page, not a model; download the raw file rather than the page that shows it");
-  }
+  require(
+      !text.starts_with('<'),
+      "this is an HTML or XML page, not a model; download the raw file rather than the page that shows it");
   if (text.starts_with('{') && contains(text, "\"class_name\"")) return Format::keras_json;
   const std::string_view field = text.substr(0, text.find_first_of(" \t\r\n:{<"));
   if (is_one_of(field, "model_checkpoint_path all_model_checkpoint_paths")) fail_checkpoint();
@@ -182,6 +181,7 @@ std::optional<Format> recognise_binary(std::string_view bytes) {
 Format recognise(std::string_view bytes) {
   if (bytes.starts_with("\x89HDF\r\n\x1a\n")) return Format::keras_hdf5;
   if (is_keras_archive(bytes)) return Format::keras_archive;
+  if (openvino::is_model(bytes)) return Format::openvino;
   reject_by_magic(bytes);
   const std::optional<Format> format = is_text(bytes) ? recognise_text(bytes) : recognise_binary(bytes);
   require(format.has_value(), "this is not a model, or its start is damaged; {}", kReadable);

@@ -7,6 +7,7 @@
 #include "api/settings.h"
 #include "base/signals.h"
 #include "base/text.h"
+#include "codecs/text_file.h"
 #include "ops/layout.h"
 #include "tools/generate.h"
 #include "tools/verify/agreement.h"
@@ -122,13 +123,25 @@ void put_channels_first(Sample& sample) {
   }
 }
 
+bool is_ir(const std::string& path) { return lowered(fs::path(path).extension().string()) == ".xml"; }
+
+// An input with a default may have become that constant.
+void keep_feeds_of(const Signature& written, const Signature& source, Sample& sample) {
+  if (written.inputs.size() == source.inputs.size()) return;
+  std::vector<Tensor> kept;
+  for (size_t i = 0; i < source.inputs.size(); ++i) {
+    if (!source.inputs[i].has_fallback()) kept.push_back(sample.feeds[i]);
+  }
+  sample.feeds = kept;
+}
+
 // Thaw reads back what it has written for another engine, and runs that.
 void check_export(const PictureEngine& plain, const StagedFiles& files, const ConvertOptions& options,
                   Notify notify, Conversion& result) {
   // Whatever reads int8 back breaks its ties in its own way.
-  if (options.format.has_half_weights || setting(plain.settings(), "precision") == "int8" ||
-      files.size() > 1) {
-    result.check = files.size() > 1 ? "its weights are in a file of their own" : "its weights are rounded";
+  const bool is_rounded = options.format.has_half_weights || setting(plain.settings(), "precision") == "int8";
+  if (is_rounded || (files.size() > 1 && !is_ir(options.output))) {
+    result.check = is_rounded ? "its weights are rounded" : "its weights are in a file of their own";
     return;
   }
   std::optional<Sample> sample =
@@ -136,7 +149,11 @@ void check_export(const PictureEngine& plain, const StagedFiles& files, const Co
   if (!sample) return;
   if (options.format.is_channels_first) put_channels_first(*sample);
   try {
-    check_plan(Engine(files.back()->staged_path(), {.threads = plain.threads()}), *sample, options, result);
+    EngineOptions reading{.threads = plain.threads()};
+    if (is_ir(options.output)) reading.import.weights = files.front()->staged_path();
+    const Engine written(files.back()->staged_path(), reading);
+    keep_feeds_of(written.signature(), plain.signature(), *sample);
+    check_plan(written, *sample, options, result);
   } catch (const Error& error) {
     if (error.fault() != Fault::unsupported) throw;
     result.check = "Thaw itself does not run all of its ops";
@@ -150,10 +167,16 @@ Conversion convert_for_other_engine(const std::string& path, EngineOptions engin
   if (options.format.has_half_weights) engine_options.precision = "fp32";
   engine_options.is_reference = true;
   const PictureEngine plain(path, engine_options, options.pictures, "");
-  const StagedFiles files = plain.stage_export(options.output, options.format);
+  const StagedFiles files = plain.stage_with_recipe(options.output, options.format);
   Conversion result{.output = options.output, .check = "--no-check was given", .settings = plain.settings()};
   if (options.checks) check_export(plain, files, options, notify, result);
   if (!result.differences.empty()) return result;
+  for (const ArraySpec& input : plain.signature().inputs) {
+    if (!is_ir(options.output) || !input.has_fallback()) continue;
+    notify(fmt::format(
+        "OpenVINO sees the input {} as its default; to feed it there, name every input in --inputs",
+        quote(input.name)));
+  }
   const DeferredSignals signals;
   for (const auto& file : files) {
     result.bytes += static_cast<int64_t>(fs::file_size(file->staged_path()));

@@ -95,8 +95,10 @@ PicturePreparer::PicturePreparer(const PictureOptions& options, DType dtype, con
                                  const Detector* detector)
     : dtype_(dtype),
       layout_(find_layout(dtype, shape)),
-      recipe_(choose_recipe(with_defaults(options.recipe, detector, dtype), dtype, layout_.channels)),
-      resize_(resize_or_default(options.resize, detector, layout_.size), layout_.size),
+      options_{with_defaults(options.recipe, detector, dtype),
+               std::string(resize_or_default(options.resize, detector, layout_.size))},
+      recipe_(choose_recipe(options_.recipe, dtype, layout_.channels)),
+      resize_(options_.resize, layout_.size),
       origin_(origin_of(options, detector, dtype)) {}
 
 Tensor PicturePreparer::prepare(const Tensor& picture) const {

@@ -34,6 +34,8 @@ class PicturePreparer {
   Tensor prepare(const Tensor& picture) const;
   PicturePlacement place(PictureSize picture) const { return resize_.place(picture); }
   const Recipe& recipe() const { return recipe_; }
+  // With what the detector has added.
+  const PictureOptions& options() const { return options_; }
   bool has_fixed_size() const { return layout_.size.height != kUnknown && layout_.size.width != kUnknown; }
   bool is_channels_first() const { return layout_.axes.ends_with("CHW"); }
   // With where the recipe came from.
@@ -51,6 +53,7 @@ class PicturePreparer {
 
   DType dtype_;
   Layout layout_;
+  PictureOptions options_;
   Recipe recipe_;
   ResizeRule resize_;
   std::string origin_;

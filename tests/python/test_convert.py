@@ -35,7 +35,7 @@ def test_convert_and_save_give_the_same_bytes(tmp_path):
     [
         ("", 2, "--output"),
         ("-o m.tflite", 3, ".tflite"),
-        ("-o m.xml", 3, "OpenVINO"),
+        ("-o m.xml --opset 13", 2, "--opset"),
         ("-o m.tflite", 3, ".tflite"),
         ("-o m", 2, "no ending"),
         ("-o absent/m.thaw", 2, "absent/m.thaw"),

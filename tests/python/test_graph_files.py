@@ -101,7 +101,7 @@ def test_bad_files_name_the_file_and_the_cause(kind):
 
 OTHER_FORMATS = {
     "Lite": b"\x1c\0\0\0TFL3\0\0",
-    "OpenVINO": '<?xml version="1.0"?>\n<net name="m" version="11"><layers></layers></net>',
+    "OpenVINO": '<?xml version="1.0"?>\n<net name="m" version="7"><layers></layers></net>',
     "PyTorch": zipped("archive/data.pkl"),
     "pickle": pickle.dumps({"weight": 1}, 2),
 }

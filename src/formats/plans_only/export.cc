@@ -12,4 +12,6 @@ StagedFiles export_model(Entry /*entry*/, State& /*state*/, const std::string& /
   refuse("Thaw's runtime-only library writes nothing but plans");
 }
 
+Notes read_notes(const std::string& /*path*/) { return {}; }
+
 }  // namespace thaw::core

@@ -145,9 +145,9 @@ class Model(_Runner):
         return Session(self)
 
     def save(self, path: Path, *, opset: int | None = None, layout: str | None = None) -> None:
-        """Writes a plan (.thaw) or ONNX (.onnx), with the options that the model was loaded with.
+        """Writes a plan (.thaw), ONNX (.onnx) or OpenVINO IR (.xml), with the options it was loaded with.
 
-        ONNX has the opset 18 unless told. With `layout="nchw"` its pictures go in channels-first.
+        ONNX has the opset 18 unless told. With `layout="nchw"` pictures go into ONNX and IR channels-first.
         Variables get their saved values, not those that runs have given them.
         """
         self._engine.save(os.fsencode(path), opset or 0, (layout or "").encode())

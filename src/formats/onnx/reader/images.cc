@@ -4,8 +4,7 @@
 #include "formats/onnx/reader/operation.h"
 #include "lower/interpolation.h"
 #include "lower/iteration.h"
-#include "ops/list.h"
-#include "ops/nms.h"
+#include "lower/suppression.h"
 #include "ops/shared_dims.h"
 
 namespace thaw::core::onnx {
@@ -195,28 +194,12 @@ Val roi_align(const Operation& n) {
   return to_channels_first(reshape(stack_all(done.lists[0], done.steps), shape), 4);
 }
 
-// Gives rows of batch, class and box.
 Val suppress(const Operation& n) {
-  Val boxes = ensure_shape(n[0], {kUnknown, kUnknown, 4});
-  const Val scores = ensure_shape(n[1], Shape::of_rank(3));
-  if (n.flag("center_point_box")) {
-    const Vals halves = split(boxes, 2, 2);
-    boxes = concat({halves[0] - halves[1] / 2, halves[0] + halves[1] / 2}, 2);
-  }
-  const Val most = minimum(maximum(n.scalar(2, 0, DType::int64), 0), length_of(boxes, 1));
-  const Val overlap = n.scalar(3, 0, boxes.dtype());
-  const Val least = n.scalar(4, -std::numeric_limits<double>::infinity(), boxes.dtype());
-  const Val classes = length_of(scores, 1);
-  const Iterated done = iterate(n.builder, length_of(scores, 0) * classes, {}, {}, [&](Val i, const Vals&) {
-    const Val place = stack({i / classes, floor_mod(i, classes)});
-    const Val kept = build(op::nms,
-                           {gather(boxes, i / classes), gather_nd(scores, place), most, overlap, least,
-                            n.builder.number(0, boxes.dtype())},
-                           {{"overlaps", false}, {"pad", false}});
-    const Val places = broadcast_to(place, stack({length_of(kept, 0), n.index(2)}));
-    return LoopStep{.collected = {concat({places, expand_dims(cast(kept, DType::int64), 1)}, 1)}};
-  });
-  return concat_all(list_push(done.lists[0], n.builder.constant(Tensor::zeros(DType::int64, {0, 3}))));
+  const DType dtype = n[0].dtype();
+  const Suppression how{n.scalar(2, 0, DType::int64), n.scalar(3, 0, dtype),
+                        n.scalar(4, -std::numeric_limits<double>::infinity(), dtype),
+                        n.builder.number(0, dtype), n.flag("center_point_box")};
+  return suppress_classes(n[0], n[1], how).rows;
 }
 
 constexpr OpRule kRules[] = {

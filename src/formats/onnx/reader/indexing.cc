@@ -1,6 +1,7 @@
 // Ops that take or give indices.
 #include "formats/onnx/reader/operation.h"
 #include "lower/axes.h"
+#include "lower/coordinates.h"
 #include "lower/loops.h"
 #include "ops/positions.h"
 #include "ops/scatter.h"
@@ -11,21 +12,6 @@ namespace {
 Val gather_slices(const Operation& n) {
   const int64_t axis = n.integer("axis", 0);
   return gather(n[0], wrap_negative(n[1], length_of(n[0], axis)), axis);
-}
-
-// Whole coordinates in `x`, from vectors that leave out the axes of the batch and may be negative.
-Val full_coordinates(Val x, Val indices, int64_t batch_axes) {
-  const Val lengths = slice(dims_of(x), ints_beside(x, {batch_axes}), expand_dims(length_of(indices, -1), 0));
-  indices = wrap_negative(cast(indices, DType::int64), lengths);
-  if (batch_axes == 0) return indices;
-  require(batch_axes < known_rank(indices), "the indices {} have no {} batch axes", indices.shape(),
-          batch_axes);
-  const Val column = concat({slice_axis(dims_of(indices), 0, 0, -1), x.builder().ints({1}, DType::int64)}, 0);
-  Vals parts;
-  for (int axis = 0; axis < batch_axes; ++axis)
-    parts.push_back(broadcast_to(positions_along(indices, axis), column));
-  parts.push_back(indices);
-  return concat(parts, -1);
 }
 
 Val scatter_updates(const Operation& n, Val coordinates) {

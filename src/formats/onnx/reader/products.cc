@@ -1,7 +1,7 @@
 // Matrix products, of floats and of quantised levels.
 #include "formats/onnx/reader/operation.h"
 #include "formats/onnx/reader/quantization.h"
-#include "lower/contraction.h"
+#include "lower/equations.h"
 #include "ops/linalg.h"
 #include "ops/matmul.h"
 
@@ -37,47 +37,6 @@ Val multiply_quantized(const Operation& n) {
                    per_row(n[7]));
 }
 
-// The ellipsis, and then in order the letters that come once.
-std::string implied_result(const std::string& terms) {
-  std::string result;
-  std::ranges::copy_if(terms, std::back_inserter(result),
-                       [&](char c) { return c != '.' && c != ',' && std::ranges::count(terms, c) == 1; });
-  std::ranges::sort(result);
-  return (terms.find('.') == std::string::npos ? "" : "...") + result;
-}
-
-// The ellipsis if `term` has one, and its letters that are among `needed`, each once.
-std::string kept_labels(std::string_view term, std::string_view needed) {
-  std::string kept = term.find('.') == std::string::npos ? "" : "...";
-  for (const char c : term) {
-    if (c != '.' && c != ',' && needed.find(c) != std::string::npos && kept.find(c) == std::string::npos)
-      kept += c;
-  }
-  return kept;
-}
-
-// Multiplies the operands from the left, two at a time.
-Val contract_all(const Operation& n) {
-  constexpr size_t kLongestEquation = 1000;
-  std::string equation = n.attrs.text("equation");
-  std::erase(equation, ' ');
-  Vals operands = n.rest();
-  require(equation.size() <= kLongestEquation &&
-              std::ranges::count(equation.substr(0, equation.find('-')), ',') + 1 == std::ssize(operands),
-          "{} is not an equation for {} inputs", quote(equation.substr(0, kLongestEquation)),
-          operands.size());
-  if (equation.find("->") == std::string::npos) equation += "->" + implied_result(equation);
-  while (operands.size() > 2) {
-    const size_t end = equation.find(',', equation.find(',') + 1);
-    const std::string pair = equation.substr(0, end);
-    const std::string kept = kept_labels(pair, equation.substr(end));
-    operands[1] = einsum(fmt::format("{}->{}", pair, kept), {operands[0], operands[1]});
-    operands.erase(operands.begin());
-    equation.replace(0, end, kept);
-  }
-  return einsum(equation, operands);
-}
-
 Val determinant(Val x) {
   const Vals parts = x.builder().add_all(op::log_determinant, {cast(x, DType::float64)});
   return cast(parts[0] * exp(parts[1]), x.dtype());
@@ -86,7 +45,8 @@ Val determinant(Val x) {
 constexpr OpRule kRules[] = {
     {"MatMul", [](Operation& n) { return matmul_with_vectors(n[0], n[1]); }, OpRule::widened},
     {"Gemm", [](Operation& n) { return gemm(n); }, OpRule::widened},
-    {"Einsum", [](Operation& n) { return contract_all(n); }, OpRule::widened},
+    {"Einsum", [](Operation& n) { return general_einsum(n.attrs.text("equation"), n.rest()); },
+     OpRule::widened},
     {"Det", [](Operation& n) { return determinant(n[0]); }},
     {"MatMulInteger",
      [](Operation& n) {

@@ -4,8 +4,8 @@
 #include "formats/common/words.h"
 #include "formats/onnx/reader/operation.h"
 #include "lower/activations.h"
-#include "lower/cells.h"
 #include "lower/recipes.h"
+#include "lower/sequences.h"
 #include "ops/matmul.h"
 
 namespace thaw::core::onnx {
@@ -132,7 +132,7 @@ Cell make_cell(const Operation& n, int64_t direction, Activations& activations) 
                          : plain_cell(w, activations);
 }
 
-// `x` is [time, batch, features]. Past its length, a sequence keeps its state and gives zeros.
+// `x` is [time, batch, features].
 Recurrence run_direction(const Operation& n, Val x, int64_t direction, bool is_backward, const Cell& cell) {
   Val sums = matmul(x, transpose(index_axis(n[1], 0, direction), Ints{1, 0}));
   if (cell.bias) sums = sums + cell.bias;
@@ -141,17 +141,7 @@ Recurrence run_direction(const Operation& n, Val x, int64_t direction, bool is_b
     initial.push_back(n.optional(i) ? index_axis(n[i], n.flag("layout") ? 1 : 0, direction)
                                     : zeros(stack({length_of(x, 1), length_of(n[2], 2)}), x.dtype()));
   }
-  const Val lengths = n.optional(4) ? expand_dims(cast(n[4], DType::int32), 1) : Val{};
-  return run_recurrence(dim(x, 0), dim(x, 0), initial, n.wants(0) ? 1 : 0, is_backward,
-                        [&](Val t, const Vals& state) {
-                          Vals next = cell.step(gather(sums, t), state);
-                          if (!lengths) return Recurrence{next, {next[0]}};
-                          const Val is_running = less(t, lengths);
-                          const Val output = select(is_running, next[0], 0);
-                          for (size_t i = 0; i < next.size(); ++i)
-                            next[i] = select(is_running, next[i], state[i]);
-                          return Recurrence{next, {output}};
-                        });
+  return run_sequences(sums, n.optional(4), initial, n.wants(0), is_backward, cell.step);
 }
 
 Vals recurrent_layer(const Operation& n) {

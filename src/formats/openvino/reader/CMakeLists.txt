@@ -1,0 +1,1 @@
+thaw_library(openvino_reader PUBLIC thaw_formats_common PRIVATE thaw_openvino thaw_lower)

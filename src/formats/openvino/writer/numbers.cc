@@ -1,0 +1,233 @@
+#include "formats/openvino/writer/numbers.h"
+
+#include <cmath>
+#include <ranges>
+#include <unordered_map>
+
+#include "formats/export/recipes.h"
+#include "ops/control.h"
+#include "ops/matmul.h"
+#include "ops/order.h"
+#include "ops/positions.h"
+#include "rewrite/match.h"
+
+namespace thaw::core::openvino {
+namespace {
+
+constexpr int64_t kLargestExactFloat = int64_t{1} << 24;
+constexpr std::string_view kNoWideIntegers =
+    "it may hold integers beyond 32 bits, which OpenVINO's CPU plugin cuts short";
+constexpr std::string_view kNoDoubles = "OpenVINO's CPU plugin would compute its float64 as float32";
+
+// How large an integer may be. Sizes, positions and what follows from them are small.
+enum class Reach : uint8_t { small, beyond_floats, beyond_int32 };
+
+bool is_wide(DType dtype) {
+  return dtype == DType::int64 || dtype == DType::uint64 || dtype == DType::uint32;
+}
+
+bool is_division(const Node& node) {
+  return is_binary(&node, Binary::div) || is_binary(&node, Binary::floor_mod);
+}
+
+// Whether the results' size does not follow from that operand's.
+bool only_steers(const Node& node, size_t operand) {
+  if (node.is(op::concat) || node.is(op::stack) || node.is(op::binary) || node.is(op::select) ||
+      node.is(op::matmul) || node.is(op::range)) {
+    return false;
+  }
+  if (node.is(op::shape_of) || node.is(op::nonzero) || node.is(op::arg_reduce) ||
+      node.is(exporting::select_boxes)) {
+    return true;
+  }
+  return node.is(op::scatter) || node.is(op::pad) ? operand == 1 : operand > 0;
+}
+
+class Reaches {
+ public:
+  explicit Reaches(const Graph& graph) {
+    for (const auto& parameter : graph.parameters()) {
+      if (is_index_of_table(*parameter)) continue;
+      raise(parameter.get(), Reach::beyond_int32);
+    }
+    // A loop hands a result back to its start.
+    do {
+      has_changed_ = false;
+      graph.walk([&](const Node& node) { spread(node); });
+    } while (has_changed_);
+  }
+
+  Reach of(const Value* value) const { return reaches_.contains(value) ? reaches_.at(value) : Reach::small; }
+
+ private:
+  // Then Thaw accepts no value larger than the table.
+  static bool is_index_of_table(const Value& value) {
+    return std::ranges::any_of(value.users(), [&](const Node* user) {
+      return (user->is(op::gather) || user->is(op::gather_nd)) && user->input(1) == &value;
+    });
+  }
+
+  static Reach of_constant(const Tensor& constant) {
+    Reach reach = Reach::small;
+    for (const int64_t value : constant.to_ints()) {
+      if (value != static_cast<int32_t>(value) || (value < 0 && !is_signed_integer(constant.dtype()))) {
+        return Reach::beyond_int32;
+      }
+      if (std::abs(value) > kLargestExactFloat) reach = Reach::beyond_floats;
+    }
+    return reach;
+  }
+
+  void raise(const Value* value, Reach reach) {
+    const DType dtype = value->type.dtype;
+    if (!is_integer(dtype) || element_size(dtype) < sizeof(int32_t)) return;
+    if (!is_wide(dtype)) reach = std::min(reach, Reach::beyond_floats);
+    if (reach <= of(value)) return;
+    reaches_[value] = reach;
+    has_changed_ = true;
+  }
+
+  void spread_through_regions(const Node& node) {
+    for (size_t i = 0; i < node.outputs().size(); ++i) {
+      const bool is_loop = node.is(op::while_loop);
+      raise(node.output(i), of(is_loop ? node.input(i) : node.region(0).results()[i]));
+      raise(node.output(i), of(node.region(1).results()[i]));
+      if (!is_loop) continue;
+      for (const auto& region : node.regions()) raise(region->parameter(i), of(node.output(i)));
+    }
+  }
+
+  void spread(const Node& node) {
+    if (!node.regions().empty()) return spread_through_regions(node);
+    if (node.outputs().empty() || !is_integer(node.output()->type.dtype)) return;
+    if (node.is(op::constant)) return raise(node.output(), of_constant(*node.output()->constant()));
+    Reach reach = Reach::small;
+    for (size_t i = 0; i < node.inputs().size(); ++i) {
+      if (!only_steers(node, i)) reach = std::max(reach, of(node.input(i)));
+    }
+    if (is_binary(&node, Binary::floor_mod)) reach = of(node.input(1));
+    if (is_binary(&node, Binary::mul) && reach != Reach::small) reach = Reach::beyond_int32;
+    if (node.is(op::cast) && !is_signed_integer(node.output()->type.dtype) && reach != Reach::small) {
+      reach = Reach::beyond_int32;
+    }
+    for (size_t i = 0; i < (node.is(op::top_k) ? 1 : node.outputs().size()); ++i)
+      raise(node.output(i), reach);
+  }
+
+  std::unordered_map<const Value*, Reach> reaches_;
+  bool has_changed_ = false;
+};
+
+// The low 32 bits of a wide integer serve as an index or a length, and give those of a sum or a product.
+void require_exact(const Node& node, const Reaches& reaches) {
+  if (node.inputs().empty() || !node.regions().empty() || node.is(op::shape_of)) return;
+  const DType from = node.input(0)->type.dtype,
+              to = node.outputs().empty() ? from : node.output()->type.dtype;
+  const auto is_cut = [&](const Value* input) { return reaches.of(input) == Reach::beyond_int32; };
+  if (node.is(op::cast)) {
+    if (from == DType::float64 && is_integer(to)) refuse("{}", kNoDoubles);
+    if (to == DType::float64 && reaches.of(node.input(0)) != Reach::small) refuse("{}", kNoDoubles);
+    // An input itself is converted whole.
+    if (is_float(to) && is_cut(node.input(0)) && node.input(0)->producer()) refuse("{}", kNoWideIntegers);
+    return;
+  }
+  if (from == DType::float64 || to == DType::float64) refuse("{}", kNoDoubles);
+  const auto cut_count = std::ranges::count_if(node.inputs(), is_cut);
+  const bool orders = node.is(op::top_k) || node.is(op::arg_reduce);
+  if ((is_division(node) && cut_count > 0) ||
+      (to == DType::boolean && node.is(op::binary) && cut_count > 1) || (orders && is_cut(node.input(0)))) {
+    refuse("{}", kNoWideIntegers);
+  }
+}
+
+// The quotient, whose estimate is wrong only in its low bits, and then by at most 1.
+Val exact_quotient(Val a, Val b) {
+  Val quotient = a / b;
+  quotient = quotient + (a - quotient * b) / b;
+  const Val rest = a - quotient * b, one = a.builder().number(1, a.dtype());
+  const Val step = select(equal(less(rest, 0), less(b, 0)), one, -1);
+  const Val has_other_sign = logical_and(not_equal(rest, 0), not_equal(less(rest, 0), less(a, 0)));
+  return select(logical_or(has_other_sign, greater_equal(abs(rest), abs(b))), quotient + step, quotient);
+}
+
+Val exact_floor_mod(Val a, Val b) {
+  const Val rest = a - exact_quotient(a, b) * b;
+  return select(logical_and(not_equal(rest, 0), not_equal(less(rest, 0), less(b, 0))), rest + b, rest);
+}
+
+// One step of Newton's method, with a remainder that is exact as it comes from halves of 12 bits (Dekker).
+Val rounded_quotient(Val a, Val b) {
+  const auto halves = [](Val x) {
+    constexpr int kSplitter = 4097;
+    const Val scaled = x * kSplitter, high = scaled - (scaled - x);
+    return std::pair(high, x - high);
+  };
+  const Val estimate = a / b;
+  const auto [q_high, q_low] = halves(estimate);
+  const auto [b_high, b_low] = halves(b);
+  const Val better = estimate + (a - q_high * b_high - q_high * b_low - q_low * b_high - q_low * b_low) / b;
+  return select(is_nan(better), estimate, better);
+}
+
+// Whether its last bit can decide a rounding that is at most so many nodes away.
+bool is_rounded(const Value& value, int distance) {
+  return distance > 0 && std::ranges::any_of(value.users(), [&](const Node* user) {
+           if (user->is(op::cast)) return is_integer(user->output()->type.dtype);
+           if (is_unary(user, Unary::floor) || is_unary(user, Unary::ceil) || is_unary(user, Unary::round))
+             return true;
+           const bool passes = user->is(op::binary) || user->is(op::select) || user->op().is_view;
+           return passes && is_rounded(*user->output(), distance - 1);
+         });
+}
+
+bool is_power_of_two(const Value* value) {
+  const Tensor* known = value->type.known_value();
+  int exponent = 0;
+  return known && known->size() == 1 && std::abs(std::frexp(known->to_number(), &exponent)) == 0.5;
+}
+
+void correct_division(Node& node, const Reaches& reaches) {
+  constexpr int kFarthestRounding = 5;
+  Builder builder(node.graph(), &node);
+  builder.sources = node.sources;
+  const Val a(builder, node.input(0)), b(builder, node.input(1));
+  const bool is_quotient = is_binary(&node, Binary::div);
+  if (is_signed_integer(a.dtype()) && reaches.of(a.value()) == Reach::beyond_floats) {
+    node.output()->replace_with((is_quotient ? exact_quotient(a, b) : exact_floor_mod(a, b)).value());
+  } else if (is_quotient && a.dtype() == DType::float32 && !is_power_of_two(b.value()) &&
+             is_rounded(*node.output(), kFarthestRounding)) {
+    node.output()->replace_with(rounded_quotient(a, b).value());
+  }
+}
+
+void find_divisions(Graph& graph, const Reaches& reaches, exporting::Obstacles& obstacles,
+                    std::vector<Node*>& divisions) {
+  for (Node* node = graph.first(); node; node = graph.after(*node)) {
+    const bool is_exact = obstacles.attempt(*node, [&] { require_exact(*node, reaches); });
+    if (is_exact && is_division(*node)) divisions.push_back(node);
+    for (const auto& region : node->regions()) find_divisions(*region, reaches, obstacles, divisions);
+  }
+}
+
+}  // namespace
+
+void keep_numbers_exact(Entry& entry, exporting::Obstacles& obstacles) {
+  const Reaches reaches(*entry.graph);
+  for (size_t i = 0; i < entry.output_names.size(); ++i) {
+    const Value* result = entry.graph->results()[i];
+    if (reaches.of(result) == Reach::beyond_int32)
+      obstacles.add("Output", entry.output_names[i], kNoWideIntegers);
+    if (result->type.dtype == DType::float64 && !result->produced_by(op::cast)) {
+      obstacles.add("Output", entry.output_names[i], kNoDoubles);
+    }
+  }
+  std::vector<Node*> divisions;
+  find_divisions(*entry.graph, reaches, obstacles, divisions);
+  // Backwards, as the values that a correction adds have no known reach.
+  for (Node* node : divisions | std::views::reverse) {
+    correct_division(*node, reaches);
+    if (!node->is_used()) node->graph().erase(*node);
+  }
+}
+
+}  // namespace thaw::core::openvino
