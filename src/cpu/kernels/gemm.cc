@@ -58,7 +58,7 @@ void run_panel(const Product& product, const PackedMatrices& b, int64_t matrix, 
                        is_last ? epilogue.activation : Activation{}};
       const int64_t size = pass.segment_count * pass.segment_depth * padded_width;
       pass.upcoming = is_last ? next : pass.b + size;
-      pass.upcoming_size = pass.upcoming && pass.rows > simd::kTileRows ? size : 0;
+      pass.upcoming_size = pass.rows > simd::kTileRows ? size : 0;
       simd::multiply_panel(pass);
       pass.b += size;
     }
@@ -92,8 +92,8 @@ void multiply(const Product& product, const PackedMatrices& b) {
     find_rows(product.rows, first_row, pass.rows, a_rows.data(), c_rows.data());
     const int64_t end = panels * (panel_block + 1) / split.panel_blocks;
     for (int64_t i = panels * panel_block / split.panel_blocks; i < end; ++i) {
-      const float* next =
-          i + 1 < panels ? b.panel((i + 1) / b.panel_count(), (i + 1) % b.panel_count()) : nullptr;
+      // After the last panel, the next layer's weights are likely to lie.
+      const float* next = b.panel((i + 1) / b.panel_count(), (i + 1) % b.panel_count());
       run_panel(product, b, i / b.panel_count(), i % b.panel_count(), next, pass);
     }
   };

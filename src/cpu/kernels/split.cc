@@ -8,7 +8,7 @@ namespace thaw::core::cpu {
 namespace {
 
 constexpr int64_t kCachedWeights = 32 << 10;  // up to this many, reading the weights again costs nothing
-constexpr int64_t kRowsToHideMemory = 48;     // with fewer, weights cannot arrive as fast as they are used
+constexpr int64_t kRowsToHideMemory = 72;     // with fewer, weights cannot arrive as fast as they are used
 constexpr int64_t kTasksPerThread = 4;
 
 }  // namespace
