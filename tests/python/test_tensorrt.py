@@ -95,6 +95,16 @@ def test_loops_and_branches(trt, functional, calls_python):
     )
 
 
+def test_what_feeds_a_loop_and_what_follows_it_are_two_engines(trt):
+    with new_graph() as graph:
+        x = v1.placeholder(tf.float32, [2, 2], "x")
+        first = layer(x)
+        last = tf.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, negate_in_python(y + first)), [0, x])[1]
+        tf.add(layer(last), first, "y")
+    converted = trt.create_inference_graph(graph.as_graph_def(), ["y"])
+    assert_allclose(run(converted, "y:0", {"x:0": X}), 2 * expected_layer(X), atol=1e-5)
+
+
 def test_a_graph_that_freezing_broke_becomes_a_saved_model(trt):
     with new_graph() as graph:
         w = v1.Variable(WEIGHTS, use_resource=False, name="w")
@@ -256,3 +266,47 @@ numpy.save("y.npy", serve(x=tf.constant({X.tolist()}), word=tf.constant("two"))[
     assert done.returncode == 0, done.stderr
     assert "cannot run the C compiler" in done.stdout
     assert_allclose(np.load("y.npy"), expected, atol=1e-5)
+
+
+def random_block(random, tensors, depth):
+    """Any of the earlier tensors may be read, also from within a loop or a branch."""
+    tensors = list(tensors)
+    for _ in range(random.integers(2, 6)):
+        a, b = (tensors[-1 - i % len(tensors)] for i in random.geometric(0.5, 2) - 1)
+        kind = random.choice(["layer", "sum", "python", "if", "while"], p=[0.3, 0.3, 0.1, 0.15, 0.15])
+        if kind == "python":
+            tensors.append(negate_in_python(a))
+        elif kind == "if" and depth:
+            tensors.append(random_condition(random, tensors, depth - 1, a[0, 0] > 0))
+        elif kind == "while" and depth:
+            tensors.append(random_loop(random, tensors, depth - 1, a))
+        else:
+            tensors.append(layer(a) if kind == "layer" else tf.sin(a + b))
+    return tensors[-1] + tensors[-2]
+
+
+def random_condition(random, tensors, depth, predicate):
+    return tf.cond(predicate, *[lambda: random_block(random, tensors, depth)] * 2)
+
+
+def random_loop(random, tensors, depth, start):
+    def step(i, y, steps):
+        y = random_block(random, [*tensors, y], depth)
+        return i + 1, y, steps.write(i, y)
+
+    _, last, steps = tf.while_loop(lambda i, *_: i < 2, step, [0, start, tf.TensorArray(tf.float32, 2)])
+    return last + tf.reshape(steps.read(0), [2, 2]) if random.integers(2) else last
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("seed", range(16))
+def test_random_graphs(trt, seed):
+    with new_graph(functional=seed % 2 == 1) as graph:
+        x = v1.placeholder(tf.float32, [2, 2], "x")
+        tf.identity(random_block(np.random.default_rng(seed), [x], depth=2), "y")
+    source = graph.as_graph_def()
+    converted = trt.create_inference_graph(source, ["y"], minimum_segment_size=1)
+    if "PyFunc" not in ops_of(converted):
+        assert ops_of(converted).count("ThawEngine") == 1
+    for feed in (X, -X):
+        assert_allclose(run(converted, "y:0", {"x:0": feed}), run(source, "y:0", {"x:0": feed}), atol=1e-3)

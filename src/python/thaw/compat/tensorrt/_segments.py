@@ -75,11 +75,15 @@ class _Groups:
         self._group = {name: name for name in names}
         self._before: dict[str, set[str]] = {name: set() for name in names}
         self._after: dict[str, set[str]] = {name: set() for name in names}
+        steps = [name for name in names if topology.ops[name].endswith("NextIteration")]
         for name in names:
-            for port in topology.forward_inputs(name):
-                if port.node in self._group:
-                    self._before[name].add(port.node)
-                    self._after[port.node].add(name)
+            earlier = [port.node for port in topology.forward_inputs(name)]
+            # In the place of the edges that close a loop, its results wait for all of its body.
+            if topology.ops[name] in ("Exit", "RefExit"):
+                earlier += [step for step in steps if topology.owned[step] == topology.owned[name]]
+            for other in filter(self._group.__contains__, earlier):
+                self._before[name].add(other)
+                self._after[other].add(name)
 
     def join_inseparable(self, broken: set[str | Port]) -> None:
         """A loop or a condition goes into an engine whole, and so do the users of a handle."""
