@@ -1,5 +1,6 @@
 """ONNX files as a whole: options, names, weights, refusals and damage."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -153,6 +154,17 @@ def test_external_data_stays_in_the_folder(location):
         thaw.load(path)
 
 
+def test_a_cache_of_links_is_refused_with_the_way_out():
+    Path("snapshot").mkdir()
+    Path("snapshot/model.onnx").symlink_to(Path("..", with_external_weights("weights.bin")))
+    Path("folder/blob").write_bytes(W.tobytes())
+    Path("snapshot/weights.bin").symlink_to("../folder/blob")
+    with pytest.raises(thaw.InputError, match=r"cp -L.*Hugging Face.*--local-dir"):
+        thaw.load("snapshot/model.onnx")
+    shutil.copytree("snapshot", "copied")
+    assert_same(thaw.load("copied/model.onnx").run(FEEDS).values(), [Y])
+
+
 @pytest.mark.parametrize(
     ("nodes", "words"),
     [
@@ -173,6 +185,7 @@ def test_a_function_that_calls_itself_is_refused():
         answer(make_model([node("F", "k", domain="local")], FEEDS, functions=[endless]))
 
 
+@pytest.mark.thorough
 def test_damaged_bytes_never_crash():
     branch = helper.make_graph([node("Softmax", "p", "s", axis=1)], "branch", [], untyped("s"))
     nodes = [

@@ -145,7 +145,8 @@ std::shared_ptr<const MappedFile> TensorReader::open(const std::string& location
   require(!error, "its data file {} is missing; put it beside the model", quote(location));
   require(
       *real.lexically_relative(folder).begin() != "..",
-      "its data file {} is a link that leads out of the model's folder; put a copy of the file in its place",
+      "its data file {} is a link that leads out of the model's folder; copy the model and its data to one "
+      "folder (`cp -L`), or from Hugging Face download both with `--local-dir` (in Python, `local_dir=`)",
       quote(location));
   return files_[location] = MappedFile::open(real);
 }
