@@ -23,6 +23,8 @@ struct ExportOptions {
   Notes notes;
   // Changes the portable graph first, as by putting preprocessing before an input.
   std::function<void(Entry&)> edit;
+  // Is told where the written model can differ from its source.
+  std::function<void(std::string_view)> warn;
 };
 
 // Whether a layout as the user typed it, which may be empty, has the channels first. Fails on an unknown one.

@@ -185,10 +185,15 @@ nb::list classify_picture(const PictureEngine& engine, nb::handle given, int64_t
 
 void save(const PictureEngine& engine, const nb::bytes& path, int opset, const nb::bytes& layout) {
   const std::string name = from_python(path);
-  const ExportOptions options{opset == 0 ? std::nullopt : std::optional(opset),
-                              is_channels_first(from_python(layout))};
-  const ReleasedGil released;
-  engine.save_as(name, options);
+  Strings warnings;
+  const ExportOptions options{.opset = opset == 0 ? std::nullopt : std::optional(opset),
+                              .is_channels_first = is_channels_first(from_python(layout)),
+                              .warn = [&](std::string_view message) { warnings.emplace_back(message); }};
+  {
+    const ReleasedGil released;
+    engine.save_as(name, options);
+  }
+  for (const std::string& message : warnings) warn(message);
 }
 
 void define(nb::module_& module) {

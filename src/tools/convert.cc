@@ -165,6 +165,7 @@ Conversion convert_for_other_engine(const std::string& path, EngineOptions engin
   require(!options.records && options.labels_path.empty(), "only a plan stores --record and --labels");
   options.format.has_half_weights = engine_options.precision == "fp16";
   if (options.format.has_half_weights) engine_options.precision = "fp32";
+  options.format.warn = [=](std::string_view message) { notify(fmt::format("warning: {}", message)); };
   engine_options.is_reference = true;
   const PictureEngine plain(path, engine_options, options.pictures, "");
   const StagedFiles files = plain.stage_with_recipe(options.output, options.format);

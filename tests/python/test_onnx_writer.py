@@ -21,7 +21,7 @@ pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
 def check_written(model, *all_feeds, **options):
     model.save("m.onnx", **options)
-    onnx.checker.check_model("m.onnx")
+    onnx.checker.check_model("m.onnx", full_check=True)
     for feeds in all_feeds:
         results, expected = run_onnx("m.onnx", feeds), model.run(feeds)
         assert list(results) == list(expected)
@@ -72,6 +72,27 @@ def test_fp16_halves_the_weights_and_keeps_the_types(cnn):
     assert Path("half.onnx").stat().st_size < 0.75 * Path("whole.onnx").stat().st_size
     feeds = {"picture": floats(1, 16, 16, 3)}
     assert_same(run_onnx("half.onnx", feeds)["scores"], run_onnx("whole.onnx", feeds)["scores"], 5e-3)
+
+
+@pytest.mark.parametrize("opset", [13, 23])
+def test_int8_is_quantize_and_dequantize(opset, tmp_path):
+    def build():
+        x = v1.placeholder(tf.float32, [None, 8, 8, 32], "x")
+        x = tf.nn.relu(tf.nn.conv2d(x, floats(3, 3, 32, 64) / 16, 1, "SAME") + floats(64))
+        x = x + tf.nn.depthwise_conv2d(x, floats(3, 3, 64, 1) / 3, [1] * 4, "SAME")
+        tf.matmul(tf.reshape(tf.nn.max_pool2d(x, 2, 2, "VALID"), [-1, 1024]), floats(1024, 64), name="y")
+
+    path = small_models.write_graph(tmp_path / "model.pb", build)
+    np.savez("samples.npz", x=floats(8, 8, 8, 32))
+    model = thaw.load(path, precision="int8", calibrate="samples.npz")
+    model.save("m.onnx", opset=opset)
+    onnx.checker.check_model("m.onnx", full_check=True)
+    assert {"QuantizeLinear", "DequantizeLinear"} <= set(op_types("m.onnx"))
+    assert Path("m.onnx").stat().st_size < path.stat().st_size / 3
+    feeds = {"x": floats(2, 8, 8, 32)}
+    expected = model.run(feeds)["y"]
+    for results in (run_onnx("m.onnx", feeds), thaw.load("m.onnx").run(feeds)):
+        assert_allclose(results["y"], expected, atol=0.02 * np.abs(expected).max())
 
 
 def test_convert_and_save_give_the_same_bytes(cnn, tmp_path):
@@ -137,7 +158,38 @@ def test_combined_nms(box_sets):
         results = tf.image.combined_non_max_suppression(boxes, scores, 4, 10, 0.2, 0.5, box_sets > 1)
         names = [tf.identity(result).op.name for result in results]
     feeds = ({"boxes": floats(2, n, box_sets, 4), "scores": floats(2, n, 3)} for n in (2, 40))
-    check_written(load(graph, outputs=names), *feeds)
+    with pytest.warns(UserWarning, match="equal score"):
+        check_written(load(graph, outputs=names), *feeds)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_reshape_with_one_open_size_takes_empty_tensors_before_opset_14():
+    with new_graph() as graph:
+        x = v1.placeholder(tf.float32, [None, 4], "x")
+        tf.reshape(x, [1, tf.shape(x)[0], 4], "y")
+    check_written(load(graph), {"x": floats(0, 4)}, {"x": floats(3, 4)}, opset=13)
+    assert op_types("m.onnx") == ["Reshape"]
+
+
+def test_convert_warns_of_each_way_in_which_the_file_can_differ(tmp_path):
+    def build():
+        x = v1.placeholder(tf.float32, [None] * 4, "x")
+        with tf.control_dependencies([v1.Assert(tf.size(x) > 1, [x], name=name) for name in "ab"]):
+            tf.nn.conv2d(x, floats(1, 1, 2, 2), 1, "SAME", name="grouped")
+        tf.reshape(x, tf.reverse(tf.shape(x), [0]), "turned")
+        tf.negative(v1.placeholder(tf.float32, None, "any"), "negated")
+
+    path = small_models.write_graph(tmp_path / "odd.pb", build)
+    said = command("convert", path, "-o", "m.onnx", "--opset=13").stderr
+    assert said.count("warning") == 4
+    for words in (
+        "1 more: assertions",
+        "'grouped': a convolution",
+        "'turned': reshaping",
+        "'any' and 1 more",
+    ):
+        assert words in said
+    assert "warning" not in command("convert", small_models.arithmetic(tmp_path), "-o", "m.onnx").stderr
 
 
 @pytest.mark.filterwarnings("ignore:.*(anchors|recipe)")
@@ -166,6 +218,22 @@ def test_all_that_cannot_be_written_is_listed_and_the_old_file_stays(tmp_path):
     message = command_error("convert", "odd.pb", "-o", "m.onnx", status=3)
     assert all(name in message for name in ("'factor'", "'text'", "'drawn/RandomUniform'"))
     assert Path("m.onnx").read_text() == "earlier"
+
+
+@pytest.mark.thorough
+def test_branches_nest_only_as_deep_as_protobuf_reads():
+    def nested(depth):
+        def level(k):
+            return tf.cond(x[0] > k, lambda: level(k + 1), lambda: x * k) if k < depth else x
+
+        with new_graph(False) as graph:
+            x = v1.placeholder(tf.float32, [2], "x")
+            tf.identity(level(0), "y")
+        return load(graph)
+
+    check_written(nested(31), {"x": np.float32([40, 1])})
+    with pytest.raises(thaw.UnsupportedError, match="31 deep"):
+        nested(32).save("m.onnx")
 
 
 def test_state_is_refused(tmp_path):

@@ -304,10 +304,22 @@ Replacement expand_set_band(const Site& s) {
   return with_diagonal(s[0], s[1], single_diagonal(s[2]), length(s[0], -2), length(s[0], -1));
 }
 
+// A shape with one open size needs no computing, and has no 0 for a format to misread. That of an operand
+// whose size is known stays, as all it can do is fail.
+Replacement spell_out_reshape(const Site& s) {
+  const Shape& shape = s.result().shape;
+  if (s[1].known_value() || s[0].shape().is_static() || !shape.has_rank() ||
+      std::ranges::count(shape, kUnknown) > 1 || std::ranges::count(shape, 0) > 0) {
+    return {};
+  }
+  return reshape(s[0], Ints(shape.begin(), shape.end()));
+}
+
 }  // namespace
 
 Rules slicing_rules() {
   return {
+      {"spell_out_reshape", &op::reshape, expanding<spell_out_reshape>},
       {"expand_slice", &op::slice, expanding<expand_slice>},
       {"expand_strided_slice", &op::strided_slice, expanding<expand_strided_slice>},
       {"expand_update_slice", &op::update_slice, expanding<expand_update_slice>},

@@ -2,6 +2,7 @@
 
 import importlib
 import re
+import warnings
 
 import numpy as np
 import onnx
@@ -40,11 +41,10 @@ LEAST_WRITTEN = {
 }
 
 
-# With open shapes, ONNX Runtime stops on a convolution that turns out to have groups or to be wider than its
-# input, and on padding a scalar.
-STOPS = re.compile(
-    r"running (Conv node.*(kernel channels|Invalid input shape)|Pad node.*no dimensions)", re.S
-)
+# With open shapes, ONNX Runtime stops on a convolution that is wider than its input, and on padding a scalar.
+STOPS = re.compile(r"running (Conv node.*Invalid input shape|Pad node.*no dimensions)", re.S)
+# It may stop in these ways only after that warning.
+WARNED_STOPS = {"with one group": "kernel channels", "reshaping an empty tensor": "cannot be reshaped"}
 
 
 def may_differ(case):
@@ -72,7 +72,7 @@ def is_written_right(case, known, opset, path):
     written = onnx.load(path)
     ends = [end.type.tensor_type for end in [*written.graph.input, *written.graph.output]]
     if all(end.HasField("shape") for end in ends):
-        onnx.checker.check_model(written)
+        onnx.checker.check_model(written, full_check=True)
     # Neither bfloat16 nor bytes that are not text can pass between numpy and ONNX Runtime.
     if any(end.elem_type == onnx.TensorProto.BFLOAT16 for end in ends):
         return False
@@ -88,13 +88,19 @@ def is_written_right(case, known, opset, path):
     return True
 
 
+def is_expected_stop(error, caught):
+    said = " ".join(str(warning.message) for warning in caught)
+    return STOPS.search(error) or any(words in said and stop in error for words, stop in WARNED_STOPS.items())
+
+
 def check_table(table, known, opset, path):
     written, failures = 0, []
     for case in cases_of(table):
         try:
-            written += is_written_right(case, known, opset, path)
+            with warnings.catch_warnings(record=True) as caught:
+                written += is_written_right(case, known, opset, path)
         except Exception as error:
-            if known != "shapes" and STOPS.search(str(error)):
+            if known != "shapes" and is_expected_stop(str(error), caught):
                 continue
             failures.append(f"{case}: {' '.join(str(error).split())[:500]}")
     assert not failures, "\n".join(failures)

@@ -28,6 +28,10 @@ Ref translate_reshape(const Step& s) {
     refuse("its shape has both 0 and -1; give --shape");
   }
   if (has_zero) s.out.require_opset(14, "an empty shape");
+  if (!shape.constant && s.out.opset() < 14) {
+    s.out.cautions.add("reshaping an empty tensor may fail or give another shape; --opset 14 has that right",
+                       s.out.stem);
+  }
   const bool may_have_zero = has_zero || (!shape.constant && s.out.opset() >= 14);
   return s.emit("Reshape", {s[0], shape}, may_have_zero ? Attrs{{"allowzero", 1}} : Attrs{});
 }

@@ -88,7 +88,7 @@ Ref Emitter::cast(const Ref& x, DType dtype) {
 }
 
 NodeProto& Emitter::add_node(std::string_view op, const Refs& operands, const Attrs& attrs, size_t results) {
-  NodeProto& node = *graph_->add_node();
+  NodeProto& node = *graph().add_node();
   node.set_op_type(std::string(op));
   node.set_name(names.unique(stem));
   for (const Ref& operand : operands) node.add_input(name_of(operand));
@@ -98,11 +98,15 @@ NodeProto& Emitter::add_node(std::string_view op, const Refs& operands, const At
 }
 
 void Emitter::within(GraphProto& graph, FunctionRef<void()> body) {
+  // Protobuf reads messages 100 deep. A subgraph adds three, and the model and a shape take six.
+  constexpr size_t kDeepestSubgraph = 31;
+  if (graphs_.size() > kDeepestSubgraph)
+    refuse("branches and loops nest more than {} deep", kDeepestSubgraph);
+  graphs_.push_back(&graph);
   const struct Return {
-    GraphProto*& current;
-    GraphProto* outer;
-    ~Return() { current = outer; }
-  } afterwards{graph_, std::exchange(graph_, &graph)};
+    std::vector<GraphProto*>& graphs;
+    ~Return() { graphs.pop_back(); }
+  } afterwards{graphs_};
   body();
 }
 

@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 
+#include "formats/export/cautions.h"
 #include "formats/export/names.h"
 #include "onnx_model.pb.h"
 
@@ -30,7 +31,8 @@ struct Initializer {
 // Adds nodes to an ONNX graph, each in a type that ONNX Runtime has a kernel for.
 class Emitter {
  public:
-  Emitter(GraphProto& graph, int opset) : graph_(&graph), opset_(opset) {}
+  Emitter(GraphProto& graph, int opset, exporting::Cautions& cautions)
+      : cautions(cautions), graphs_{&graph}, opset_(opset) {}
 
   int opset() const { return opset_; }
   // Refuses an earlier one.
@@ -49,12 +51,13 @@ class Emitter {
   NodeProto& add_node(std::string_view op, const Refs& operands, const Attrs& attrs, size_t results);
   // While `body` runs, nodes go into `graph`.
   void within(GraphProto& graph, FunctionRef<void()> body);
-  GraphProto& graph() const { return *graph_; }
+  GraphProto& graph() const { return *graphs_.back(); }
 
   // Those of all graphs, which belong in the main one.
   const std::vector<Initializer>& initializers() const { return initializers_; }
   void add_initializer(std::string name, Tensor tensor);
 
+  exporting::Cautions& cautions;
   exporting::Names names;
   std::string stem;  // of the names of new nodes
   bool uses_ml_ops = false;
@@ -62,7 +65,7 @@ class Emitter {
  private:
   const std::string& name_of(const Ref& operand);
 
-  GraphProto* graph_;
+  std::vector<GraphProto*> graphs_;  // from the main one inwards
   int opset_;
   std::vector<Initializer> initializers_;
   std::map<std::string, std::string> constant_names_;  // by type, and elements or address

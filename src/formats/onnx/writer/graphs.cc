@@ -52,6 +52,12 @@ class GraphTranslator {
     }
     if (type.dtype == DType::bfloat16 && out_.opset() < 13)
       obstacles_.add(what, name, "it needs --opset 13 or later");
+    if (!type.shape.has_rank()) {
+      out_.cautions.add(
+          "the number of dimensions is open, which ONNX Runtime takes and onnx.checker does not; --shape "
+          "may settle it",
+          name);
+    }
   }
 
   void add_output(const Entry& entry, const std::string& name, const Ref& result, const Type& type) {

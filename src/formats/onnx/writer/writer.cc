@@ -105,6 +105,7 @@ StagedFiles write_model(Entry entry, State& state, const std::string& path, cons
   const int opset = options.opset.value_or(kDefaultOpset);
   require(opset >= kLeastOpset && opset <= kGreatestOpset, "the opset must be from {} to {}, not {}",
           kLeastOpset, kGreatestOpset, opset);
+  exporting::Cautions cautions(*entry.graph);
   exporting::Obstacles obstacles = exporting::prepare(
       entry, state,
       {.has_channels_first_inputs = options.is_channels_first, .has_half_weights = options.has_half_weights},
@@ -114,9 +115,10 @@ StagedFiles write_model(Entry entry, State& state, const std::string& path, cons
   model.set_producer_name("Thaw");
   model.set_producer_version(THAW_VERSION);
   model.mutable_graph()->set_name(entry.signature.empty() ? "model" : entry.signature);
-  Emitter out(*model.mutable_graph(), opset);
+  Emitter out(*model.mutable_graph(), opset, cautions);
   translate_entry(entry, out, obstacles);
   obstacles.require_none();
+  cautions.report(options.warn);
   import_opset(model, "", opset);
   if (out.uses_ml_ops) import_opset(model, "ai.onnx.ml", 2);
   return write_files(model, out.initializers(), path, largest_file);
