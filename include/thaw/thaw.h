@@ -256,8 +256,8 @@ class Model {
   THAW_API void reset() const;
   // A new session, whose variables have their saved values.
   THAW_API Session session() const;
-  // Writes a plan (.thaw) or ONNX (.onnx), with the options that the model was loaded with and the saved
-  // values of its variables. A failure leaves an earlier file as it was.
+  // Writes a plan (.thaw), ONNX (.onnx), OpenVINO IR (.xml) or a frozen graph (.pb), with the options it was
+  // loaded with and the saved values of its variables. A failure leaves an earlier file as it was.
   THAW_API void save(const std::string& path) const;
 
   // Each takes the path of a JPEG or PNG file, or uint8 [height, width, 3] in RGB order, and gives the best

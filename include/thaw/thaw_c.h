@@ -95,7 +95,7 @@ THAW_C_API thaw_status thaw_model_load(const char* path, const char* const* opti
 /* From the bytes of a model that is one file, such as a plan or a GraphDef. They are copied. */
 THAW_C_API thaw_status thaw_model_load_bytes(const void* bytes, size_t size, const char* const* options,
                                              thaw_model** model);
-/* Writes a plan (.thaw) or ONNX (.onnx). */
+/* Writes a plan (.thaw), ONNX (.onnx), OpenVINO IR (.xml) or a frozen graph (.pb). */
 THAW_C_API thaw_status thaw_model_save(const thaw_model* model, const char* path);
 /* Gives the model's own variables their saved values again. */
 THAW_C_API thaw_status thaw_model_reset(const thaw_model* model);

@@ -68,12 +68,9 @@ void require_plan_name(const std::string& path, const ExportOptions& options) {
             "a plan has no opset and keeps its layout; for ONNX, end {} in .onnx", quote(path));
     return;
   }
-  require(!ending.empty(), "{} has no ending to choose the format by; end it in .thaw, .onnx or .xml",
-          quote(path));
-  const std::map<std::string, std::string> kinds{
-      {".onnx", "ONNX"}, {".xml", "OpenVINO IR"}, {".pb", "a frozen graph"}};
-  refuse("writing {} ({}) is not supported; end the name in .thaw, for a plan, or in .onnx or .xml",
-         kinds.contains(ending) ? kinds.at(ending) : "this format", printable(ending));
+  constexpr std::string_view kEndings = ".thaw, for a plan, or in .onnx, .xml or .pb";
+  require(!ending.empty(), "{} has no ending to choose the format by; end it in {}", quote(path), kEndings);
+  refuse("writing this format ({}) is not supported; end the name in {}", printable(ending), kEndings);
 }
 
 }  // namespace thaw::core

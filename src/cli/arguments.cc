@@ -97,10 +97,11 @@ void define_commands(CLI::App& app, Arguments& arguments) {
   results.add("--draw", "PATH", arguments.draw, "Draw the results into a .png or .jpg, or a folder of them");
 
   CLI::App& convert =
-      add_model_command(app, "convert", "Write a plan, which starts at once, ONNX or OpenVINO IR", arguments);
+      add_model_command(app, "convert", "Write a plan, ONNX, OpenVINO IR or a frozen graph", arguments);
   add_feeds(convert, arguments);
   const Section plan{convert, "Plan"};
-  plan.add("-o,--output", "OUT", arguments.output, "The file to write: .thaw, .onnx or .xml")->required();
+  plan.add("-o,--output", "OUT", arguments.output, "The file to write: .thaw, .onnx, .xml or .pb")
+      ->required();
   plan.add("--labels", "FILE", arguments.labels, "Class names to store");
   plan.add("--record", "FEED", arguments.record, "Store this sample and its answers, for `thaw verify`");
   convert.add_flag("--no-check", arguments.skips_check, "Do not check the plan on a sample")->group("Plan");

@@ -145,7 +145,7 @@ class Model(_Runner):
         return Session(self)
 
     def save(self, path: Path, *, opset: int | None = None, layout: str | None = None) -> None:
-        """Writes a plan (.thaw), ONNX (.onnx) or OpenVINO IR (.xml), with the options it was loaded with.
+        """Writes a plan (.thaw), ONNX (.onnx), OpenVINO IR (.xml) or a frozen graph (.pb), as it was loaded.
 
         ONNX has the opset 18 unless told. With `layout="nchw"` pictures go into ONNX and IR channels-first.
         Variables get their saved values, not those that runs have given them.
