@@ -19,7 +19,7 @@ from engines import ENGINES
 from measure import Figures, measure, proc_field, summarise
 
 HERE = Path(__file__).resolve().parent
-# Functions of models.py and further_models.py. Importing those would bring TensorFlow into the measured processes.
+# Functions of models.py and further_models.py, which would bring TensorFlow into the measured processes.
 MODELS = ["mobilenet_v2", "inception_v1", "resnet50", "unet", "retinanet_heads"]
 FURTHER_MODELS = ["efficientnet_b0", "densenet121", "resnext50", "convnext_tiny", "deeplab_v3", "c3d", "m11"]
 

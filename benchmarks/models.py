@@ -112,7 +112,7 @@ def retinanet_heads(net: Layers) -> list[Tensor]:
 
 
 def build(model: str, folder: Path) -> None:
-    """Writes the case of a model such as resnet50 or resnet50@8x224x224, which a function of that name defines."""
+    """Writes a case such as resnet50 or resnet50@8x224x224, which the function of that name defines."""
     name, _, size = model.partition("@")
     with tf.Graph().as_default():
         net = Layers([int(length) for length in size.split("x") if length])

@@ -35,8 +35,8 @@ struct Plan {
 // Whether `path` is a file that starts as a plan does.
 bool is_plan(const std::string& path);
 
-// Tests every checksum first, but for tables that are deferred. The weights stay in the file, which is mapped.
-// Errors name the path.
+// Tests every checksum first, but for tables that are deferred. The weights stay in the file, which is
+// mapped. Errors name the path.
 Plan read_plan(const std::string& path, const ImportOptions& options = {});
 
 // The graphs must hold no op of a backend's. Equal plans give equal bytes.

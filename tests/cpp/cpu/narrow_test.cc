@@ -65,7 +65,7 @@ class Narrow : public EveryTarget {
 
   void check_int8_conv(const Window& window, const Tensor& x, const Tensor& filter) {
     const int64_t channels = filter.dim(-1);
-    const float size = 0.02F / std::sqrt(static_cast<float>(filter.size() / channels));
+    const float size = 0.02F / std::sqrt(static_cast<float>(filter.size()) / static_cast<float>(channels));
     std::vector<Tensor> operands{x, filter, random_.floats({channels}, -size, size),
                                  random_.floats({channels}, 0, 200)};
     const Shape shape = window.output_shape(x.shape(), filter.shape().dims(), channels);
