@@ -1,8 +1,8 @@
 // Chooses the kernels of convolutions and pooling.
+#include "cpu/dense_conv.h"
 #include "cpu/fused_operands.h"
 #include "cpu/kernels/channelwise.h"
 #include "cpu/kernels/conv.h"
-#include "cpu/kernels/winograd.h"
 #include "cpu/window_geometry.h"
 #include "ops/padded_pool.h"
 
@@ -35,22 +35,13 @@ Kernel choose_conv(const KernelSite& site, Workshop& workshop) {
           depthwise_conv(g, x, filter[0], epilogue, y);
         });
   }
-  if (const int tile = choose_winograd_tile(g)) {
-    return conv_kernel(
-        site, workshop, tile == 2 ? "winograd 2x2" : "winograd 4x4", {},
-        [g, tile](const float* filter, const float* scale) {
-          return Packed{pack_winograd_filter(g, tile, filter, scale)};
-        },
-        [g, tile](const float* x, const Packed& filter, const Epilogue& epilogue, float* y) {
-          winograd_conv(g, tile, x, filter[0], epilogue, y);
-        });
-  }
-  if (!suits_direct_conv(g)) return {};
+  const DenseConv conv(g);
+  if (!conv.is_possible()) return {};
   return conv_kernel(
-      site, workshop, "direct", {g.groups},
-      [g](const float* filter, const float* scale) { return Packed{pack_conv_filter(g, filter, scale)}; },
-      [g, &workshop](const float* x, const Packed& filter, const Epilogue& epilogue, float* y) {
-        direct_conv(g, x, filter[0], epilogue, y, workshop.scratch);
+      site, workshop, conv.name(), conv.layout(),
+      [conv](const float* filter, const float* scale) { return conv.pack(filter, scale); },
+      [conv, &workshop](const float* x, const Packed& filter, const Epilogue& epilogue, float* y) {
+        conv.run(x, filter, epilogue, y, workshop.scratch);
       });
 }
 
