@@ -17,7 +17,6 @@
 #include "ops/scaled_conv.h"
 #include "rewrite/precision.h"
 #include "rewrite/rules.h"
-#include "rewrite/window_rules.h"
 
 namespace thaw::core {
 namespace {

@@ -18,7 +18,6 @@
 #include "ops/slice.h"
 #include "rewrite/match.h"
 #include "rewrite/rules.h"
-#include "rewrite/window_rules.h"
 
 namespace thaw::core {
 namespace {

@@ -6,7 +6,6 @@
 #include "ops/padded_pool.h"
 #include "rewrite/match.h"
 #include "rewrite/rules.h"
-#include "rewrite/window_rules.h"
 
 namespace thaw::core {
 namespace {

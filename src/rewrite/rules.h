@@ -27,6 +27,13 @@ Rules indexing_rules();
 // For backends whose convolutions and products take the ops of ops/fused.h.
 Rules fusion_rules();
 
+// For a backend that has run fusion_rules.
+Replacement move_stride_into_producer(Node& node, Builder& builder);  // of a FusedConv
+// For a backend that has a kernel for PaddedPool.
+Replacement fold_padding_into_pool(Node& node, Builder& builder);
+// For one that has a kernel for ScaledConv.
+Replacement fuse_scaled_conv(Node& node, Builder& builder);  // of a Conv or a FusedConv
+
 // Two phases after fusion, with which a detector works only on the anchors whose scores can pass.
 Rules candidate_rules();
 Rules demand_rules();

@@ -7,7 +7,7 @@
 #include "ops/fused.h"
 #include "ops/join.h"
 #include "rewrite/match.h"
-#include "rewrite/window_rules.h"
+#include "rewrite/rules.h"
 
 namespace thaw::core {
 namespace {

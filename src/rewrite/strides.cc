@@ -4,7 +4,7 @@
 #include "ops/slice.h"
 #include "ops/window.h"
 #include "rewrite/match.h"
-#include "rewrite/window_rules.h"
+#include "rewrite/rules.h"
 
 namespace thaw::core {
 namespace {

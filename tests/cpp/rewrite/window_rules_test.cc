@@ -1,4 +1,4 @@
-#include "rewrite/window_rules.h"
+#include "rewrite/rules.h"
 
 #include "ops/conv.h"
 #include "ops/elementwise.h"
