@@ -150,6 +150,13 @@ CASES = [
     Case(
         "Conv3D", VOLUME, const(DILATED := floats(2, 2, 2, 2, 3)), **same(1, 1, 1, dilations=[1, 2, 3, 1, 1])
     ).like(lambda x, _: tf.nn.conv3d(x, spread(DILATED, [2, 3, 1]), **same(1, 1, 1))),
+    # Without oneDNN, TensorFlow pads these by a negative amount.
+    Case("Conv3D", floats(1, 3, 6, 2, 2), const(floats(1, 1, 1, 2, 3)), **same(3, 3, 3)).like(
+        lambda x, w: x[:, ::3, ::3, ::3] @ w[0, 0, 0]
+    ),
+    Case("MaxPool3D", floats(1, 3, 6, 2, 2), ksize=[1] * 5, **same(3, 3, 3)).like(
+        lambda x: x[:, ::3, ::3, ::3]
+    ),
     Case("Conv", IMAGE, FILTER, **same(2, 1)),
     Case("Conv", floats(2, 3, 5, 5, 4), FILTER, **valid(1, 1, batch_dims=2)),
     Case("Conv", VOLUME, floats(2, 2, 2, 2, 3), **valid(1, 2, 1)),
