@@ -26,6 +26,10 @@ class Maker:
     def rarely(self):
         return self.random.randint(5) == 0
 
+    def usually(self, usual, *others):
+        """Keeps most graphs close enough to a pattern for its rule to apply."""
+        return self.pick(*others) if self.rarely() else usual
+
     def numbers(self, *shape):
         return self.random.uniform(-1, 1, shape).astype(np.float32)
 
@@ -169,7 +173,7 @@ def loop(m):
         return x @ m.weights(x.shape[-1], columns) + m.numbers(*m.pick((columns,), (1,), (1, columns)))
 
     def body(t, h, c, written):
-        at = m.pick(t, t, time - 1 - t, t // 2)
+        at = m.usually(t, time - 1 - t, t // 2)
         x = tf.ensure_shape(m.pick(inputs.read, lambda i: tf.gather(xs, i))(at), (None, width))
         joined = m.pick(lambda: dense(tf.concat([x, h], 1), 2 * width), lambda: dense(h, 2 * width))()
         a, b = m.pick(lambda: tf.split(joined, 2, 1), lambda: (joined[:, -width:], joined[:, :width]))()
@@ -177,8 +181,7 @@ def loop(m):
             lambda: dense(x) + dense(c),
             lambda: dense(c, 1) + x,
             lambda: c[:, :1] * x,
-            lambda: c[:, ::-1] - x,
-            lambda: c[:1] + x,
+            lambda: m.pick(c[:, ::-1], c[:1]) - x,
             lambda: x * tf.cast(t, tf.float32) + c,
             lambda: dense(tf.concat([x, c * a], -1)),
         )()
@@ -192,10 +195,10 @@ def loop(m):
             lambda: v1.where(t >= lengths, h, new),
         )()
         new = tf.ensure_shape(new, h.shape)
-        return t + 1, *m.pick((new, h), (c, new), (new, c)), written.write(m.pick(t, t, time - 1 - t), new)
+        return t + 1, *m.pick((new, h), (c, new), (new, c)), written.write(m.usually(t, time - 1 - t), new)
 
     written = tf.TensorArray(tf.float32, time, element_shape=(batch, width))
-    start = (m.pick(0, 0, 0, 1), m.input(batch, width), m.input(batch, width), written)
+    start = (m.usually(0, 1), m.input(batch, width), m.input(batch, width), written)
     *results, written = tf.while_loop(lambda t, *_: t < limit, body, start)
     return [*results, written.stack()]
 
@@ -254,27 +257,28 @@ def detector(m):
         size, dilation = m.pick((3, 1), (3, 1), (3, 2), (2, 1), (1, 1))
         first, last = m.weights(size, size, 24, 32), m.weights(3, 3, 32, anchors * columns)
         hidden = [m.shown(tf.nn.relu(tf.nn.conv2d(x, first, 1, "SAME", dilations=dilation))) for x in maps]
-        parts = [tf.reshape(tf.nn.conv2d(x, last, 1, "SAME"), (batch, -1, columns)) for x in hidden]
+        bias = m.numbers(anchors * columns) / 8
+        parts = [tf.reshape(tf.nn.conv2d(x, last, 1, "SAME") + bias, (batch, -1, columns)) for x in hidden]
         return m.shown(tf.concat(parts, 1))
 
-    scores = m.pick(tf.sigmoid, tf.sigmoid, lambda x: 1 - tf.sigmoid(x), tf.identity)(head(classes))
+    scores = m.usually(tf.sigmoid, lambda x: 1 - tf.sigmoid(x), tf.identity)(head(classes))
     corner, extent = tf.split(head(4), 2, -1)
-    corner = m.pick(corner, corner[:, ::-1], corner - tf.reduce_mean(corner, 1, keepdims=True))
+    corner = m.usually(corner, corner[:, ::-1], corner - tf.reduce_mean(corner, 1, keepdims=True))
     boxes = tf.concat([corner, corner + tf.exp(extent)], -1)
-    threshold = m.pick(0.0, 0.65, 0.65, 0.7, 1.0, -1.0)
+    threshold = m.usually(m.pick(0.65, 0.7, 0.75), 0.0, 1.0, -1.0)
     if m.rarely():
         return list(tf.image.combined_non_max_suppression(boxes[:, :, None], scores, 3, 5, 0.5, threshold))
     image = m.pick(0, -1)
     scores = m.pick(
         lambda: scores[image, :, -1],
-        lambda: scores[image, ::-1, 0],
-        lambda: m.pick(tf.reduce_max, tf.reduce_sum, tf.reduce_min)(scores[image], -1),
+        lambda: scores[image, :: m.usually(1, -1), 0],
+        lambda: m.usually(tf.reduce_max, tf.reduce_sum, tf.reduce_min)(scores[image], -1),
     )()
     rows = m.pick(
-        lambda: tf.where(m.pick(tf.greater, tf.greater_equal, tf.less)(scores, threshold))[:, 0],
+        lambda: tf.where(m.usually(tf.greater, tf.greater_equal, tf.less)(scores, threshold))[:, 0],
         lambda: tf.image.non_max_suppression(boxes[image], scores, 5, 0.5, threshold),
     )()
-    moved = m.pick(rows, rows, rows // 2)
+    moved = m.usually(rows, rows // 2)
     return [rows, tf.gather(boxes, moved, axis=1), tf.gather_nd(scores, moved[:, None])]
 
 
