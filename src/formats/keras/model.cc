@@ -1,5 +1,6 @@
 // Lowers the layers of a model, each after those that it reads.
 #include <map>
+#include <set>
 
 #include "base/text.h"
 #include "formats/common/stand_in.h"
@@ -25,11 +26,11 @@ class ModelLowering {
       const Endpoint& input = network_.inputs[network_.input_order[i]];
       results_[{input.port.layer, 0}] = {as_declared(inputs[i], input)};
     }
+    std::vector<CallId> calls = needed_calls();
+    if (may_delete_masks()) calls = in_order_of_keras(calls);
+    for (const CallId& id : calls) lower_call(id, call_of(id));
     Maskeds outputs;
-    for (const size_t i : network_.output_order) {
-      lower_up_to(network_.outputs[i].port);
-      outputs.push_back(result(network_.outputs[i].port));
-    }
+    for (const size_t i : network_.output_order) outputs.push_back(result(network_.outputs[i].port));
     return outputs;
   }
 
@@ -69,24 +70,61 @@ class ModelLowering {
     return layer.calls[id.second];
   }
 
-  void lower_up_to(const Port& last) {
-    std::vector<CallId> pending = {{last.layer, last.call}};
+  // Depth first from the outputs, each after those that it reads.
+  std::vector<CallId> needed_calls() const {
+    std::vector<CallId> calls;
+    std::set<CallId> finished;
+    for (const auto& input : results_) finished.insert(input.first);
     std::map<CallId, size_t> ports_done;
-    while (!results_.contains({last.layer, last.call})) {
-      const CallId id = pending.back();
-      const LayerCall& call = call_of(id);
-      if (size_t& done = ports_done[id]; done < call.ports.size()) {
-        const CallId source{call.ports[done].layer, call.ports[done].call};
-        ++done;
-        if (results_.contains(source)) continue;
-        require(!ports_done.contains(source), "the layer {} depends on itself",
-                quote(network_.layers[source.first].name));
-        pending.push_back(source);
-      } else {
-        lower_call(id, call);
-        pending.pop_back();
+    for (const size_t i : network_.output_order) {
+      const CallId last{network_.outputs[i].port.layer, network_.outputs[i].port.call};
+      for (std::vector pending{last}; !finished.contains(last);) {
+        const CallId id = pending.back();
+        const LayerCall& call = call_of(id);
+        if (size_t& done = ports_done[id]; done < call.ports.size()) {
+          const CallId source{call.ports[done].layer, call.ports[done].call};
+          ++done;
+          if (finished.contains(source)) continue;
+          require(!ports_done.contains(source), "the layer {} depends on itself",
+                  quote(network_.layers[source.first].name));
+          pending.push_back(source);
+        } else {
+          calls.push_back(id);
+          finished.insert(id);
+          pending.pop_back();
+        }
       }
     }
+    return calls;
+  }
+
+  // If so, a layer's answer depends on whether it runs before the one that does.
+  bool may_delete_masks() const {
+    return model_.origin.is_at_least(3, 8) && std::ranges::any_of(network_.layers, [](const auto& layer) {
+             return layer.spec && (is_model(layer.spec) || class_of(layer.spec) == "MultiHeadAttention");
+           });
+  }
+
+  // The calls furthest from the outputs go first, and equally far ones as a walk back from the end meets
+  // them.
+  std::vector<CallId> in_order_of_keras(const std::vector<CallId>& calls) const {
+    std::vector<CallId> met;
+    std::map<CallId, size_t> depths;
+    std::map<size_t, size_t> layer_depths;  // no call of a shared layer is nearer than a later one
+    const auto deepen = [&](CallId id, size_t least) {
+      const auto [found, is_new] = depths.try_emplace(id, least);
+      if (is_new && !results_.contains(id)) met.push_back(id);
+      return found->second = std::max(found->second, least);
+    };
+    for (auto id = calls.rbegin(); id != calls.rend(); ++id) {
+      const size_t depth = deepen(*id, layer_depths[id->first]);
+      layer_depths[id->first] = depth;
+      for (const Port& port : call_of(*id).ports) deepen({port.layer, port.call}, depth + 1);
+    }
+    std::multimap<size_t, CallId, std::greater<>> by_depth;
+    for (const CallId& id : met) by_depth.emplace(depths.at(id), id);
+    std::ranges::transform(by_depth, met.begin(), [](const auto& entry) { return entry.second; });
+    return met;
   }
 
   Masked result(const Port& port) const {

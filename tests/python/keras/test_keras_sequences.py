@@ -151,6 +151,21 @@ def test_attention(is_masked, tmp_path):
     check(inputs, outputs, [GAPPED, GAPPED[::-1, :3], numbers(3, 4, 3) > -0.5], tmp_path)
 
 
+@pytest.mark.parametrize("direction", [1, -1])
+def test_attention_deletes_masks_for_the_layers_that_keras_runs_later(direction, tmp_path):
+    x = keras.Input((4, 5))
+    outputs = []
+    for after_attention, after_pooling in (0, 0), (1, 0), (0, 1):
+        y = L.Masking()(x)
+        attended, pooled = L.MultiHeadAttention(2, 2)(y, y), L.GlobalAveragePooling1D()(y)
+        outputs.append(L.Dense(2)(attended) if after_attention else attended)
+        outputs.append(L.Dense(2)(pooled) if after_pooling else pooled)
+    y = L.Masking()(x)
+    branches = [L.GRU(5, return_sequences=True)(y), L.MultiHeadAttention(2, 2)(y, y)]
+    outputs.append(L.Concatenate()(branches[::direction]))
+    check(x, outputs[::direction], [GAPPED], tmp_path)
+
+
 def test_attention_along_other_axes(tmp_path):
     x = keras.Input((3, 4, 2))
     layers = [L.MultiHeadAttention(2, 3, attention_axes=axes) for axes in [None, 1, (2,), (-2,)]]
