@@ -6,6 +6,7 @@
 #include "api/frozen_graph.h"
 #include "api/settings.h"
 #include "base/text.h"
+#include "codecs/text_file.h"
 
 namespace thaw::core {
 namespace {
@@ -113,6 +114,13 @@ StagedFiles PictureEngine::stage_with_recipe(const std::string& path, ExportOpti
     for (const char* part : {"channels", "mean", "std"}) known.erase(part);
   }
   options.notes.merge(known);
+  // To OpenVINO an input with a default is a constant, which one that the user has named must not be.
+  if (!source_options_.import.inputs.empty() && lowered(path).ends_with(".xml")) {
+    options.edit = [edit = options.edit](Entry& entry) {
+      std::ranges::fill(entry.defaults, Tensor());
+      if (edit) edit(entry);
+    };
+  }
   return stage_export(path, options);
 }
 

@@ -173,7 +173,7 @@ Conversion convert_for_other_engine(const std::string& path, EngineOptions engin
   if (options.checks) check_export(plain, files, options, notify, result);
   if (!result.differences.empty()) return result;
   for (const ArraySpec& input : plain.signature().inputs) {
-    if (!is_ir(options.output) || !input.has_fallback()) continue;
+    if (!is_ir(options.output) || !input.has_fallback() || !engine_options.import.inputs.empty()) continue;
     notify(fmt::format(
         "OpenVINO sees the input {} as its default; to feed it there, name every input in --inputs",
         quote(input.name)));

@@ -146,6 +146,10 @@ std::optional<Detector> apply_detection_options(Entry& entry, const DetectionOpt
   }
   if (!options.anchors.empty()) read_anchors(options, *detector);
   if (options.form.empty()) return detector;
+  if (detector->form == Form::table) {
+    require(options.form == "table", "this model gives its detections as a table; leave out --detections");
+    return detector;
+  }
 
   Builder builder(*entry.graph);
   builder.sources = {"--detections"};

@@ -3,6 +3,7 @@
 #include "ops/conv.h"
 #include "ops/join.h"
 #include "ops/layout.h"
+#include "ops/nms.h"
 #include "ops/pad.h"
 #include "ops/quantize.h"
 #include "ops/shape.h"
@@ -213,6 +214,21 @@ std::optional<Detector> recognise_detection_api(const Entry& entry) {
   return detector;
 }
 
+// As OpenVINO's DetectionOutput and `--detections table` give it. `detector` is what else is known.
+std::optional<Detector> with_table(const Graph& graph, std::optional<Detector> detector) {
+  if (graph.results().size() != 1) return detector;
+  const Type& type = graph.results()[0]->type;
+  const bool is_table = type.dtype == DType::float32 && type.shape.rank() == 4 &&
+                        type.shape.slice(0, 2) == Shape{1, 1} && type.shape[3] == 7;
+  bool suppresses = false;
+  if (is_table) graph.walk([&](const Node& node) { suppresses |= node.is(op::nms); });
+  if (!suppresses) return detector;
+  if (!detector)
+    find_picture_input(graph, detector.emplace(Detector{.description = "detector with a table"}));
+  detector->form = Detector::Form::table;
+  return detector;
+}
+
 }  // namespace
 
 RetinaNetHeads retinanet_heads(const Graph& graph) {
@@ -228,7 +244,7 @@ std::optional<Detector> recognise_detector(const Entry& entry) {
   const std::optional<Detector> retinanet = recognise_retinanet(*entry.graph);
   const bool is_renamed =
       retinanet && retinanet->form == Detector::Form::boxes && !retinanet->preprocess.empty();
-  return detector && !is_renamed ? detector : retinanet;
+  return detector && !is_renamed ? detector : with_table(*entry.graph, retinanet);
 }
 
 }  // namespace thaw::core

@@ -90,6 +90,8 @@ void add_dense_boxes(N n, Cell& cell) {
   if (ratios.empty()) {
     ratios = aspect_ratios(n);
     ratios.insert(ratios.begin(), 1);
+  } else if (!sizes.empty() && ratios.size() != aspect_ratios(n).size() + 1) {
+    refuse("its fixed ratios are not as many as its aspect ratios, so OpenVINO leaves some boxes undefined");
   }
   for (size_t i = 0; i < sizes.size(); ++i) {
     require(densities[i] >= 1 && densities[i] < kMostPerCell, "a density cannot be {}", densities[i]);

@@ -54,7 +54,7 @@ std::optional<Val> convolve_to_known_size(N n, Val filter, int64_t groups, const
     const int64_t surplus = full - entry(size, axis, 0);
     const int64_t total = std::max<int64_t>(surplus + entry(n.ints("output_padding"), axis, 0), 0);
     const int64_t before = given.padding == Sliding::Padding::given        ? entry(given.pads_before, axis, 0)
-                           : given.padding == Sliding::Padding::same_upper ? total / 2
+                           : given.padding == Sliding::Padding::same_lower ? total / 2
                                                                            : total - total / 2;
     sliding.pads_before.push_back(before);
     sliding.pads_after.push_back(std::max<int64_t>(surplus - before, 0));
@@ -63,7 +63,8 @@ std::optional<Val> convolve_to_known_size(N n, Val filter, int64_t groups, const
   return channels_first::convolve_transposed(n[0], filter, groups, sliding, extra);
 }
 
-// The whole result, cut or padded to the size that the third input gives.
+// The whole result, cut or padded to the size that the third input gives. Here it is "same_lower" that takes
+// an odd margin off the end.
 Val convolve_to_size(N n, Val filter, int64_t groups, const Sliding& given) {
   const int64_t rank = known_rank(filter) - 2;
   require(rank > 0 && compatible(n[2].shape(), {rank}), "it needs a size for each of {} axes", rank);
@@ -78,7 +79,7 @@ Val convolve_to_size(N n, Val filter, int64_t groups, const Sliding& given) {
   const Val surplus = slice_axis(dims_of(full), 0, 2) - n.vector(2);
   const Val total = maximum(surplus + per_axis(n.ints("output_padding")), 0);
   const Val before = given.padding == Sliding::Padding::given        ? per_axis(given.pads_before)
-                     : given.padding == Sliding::Padding::same_upper ? total / 2
+                     : given.padding == Sliding::Padding::same_lower ? total / 2
                                                                      : total - total / 2;
   return pad_or_crop(full, concat({n.indices({0, 0}), -before}, 0),
                      concat({n.indices({0, 0}), before - surplus}, 0));
@@ -126,7 +127,13 @@ Vals max_pool(N n) {
 
 Val average_pool(N n) {
   const bool excludes = n.flag("exclude-pad", n.flag("exclude_pad", true));
-  return channels_first::pool_averages(n[0], n.ints("kernel"), pool_sliding(n), !excludes);
+  const Ints size = n.ints("kernel");
+  const Sliding sliding = pool_sliding(n);
+  // What a last window overhangs counts as padding too.
+  if (!excludes && sliding.rounds_up) {
+    return channels_first::pool_sums(n[0], size, sliding) / Shape(size).size();
+  }
+  return channels_first::pool_averages(n[0], size, sliding, !excludes);
 }
 
 // Bin i of k covers the positions from floor(i * length / k) up to ceil((i + 1) * length / k).
@@ -160,12 +167,12 @@ Interpolation interpolation_of(N n) {
       n.choice("mode", "nearest linear linear_onnx cubic bilinear_pillow bicubic_pillow");
   Interpolation how{mode == "nearest" ? mode : mode.find("linear") != mode.npos ? "linear" : "cubic"};
   how.cubic_slope = n.real("cube_coeff", -0.75);
-  how.antialias = how.excludes_outside =
-      mode.ends_with("pillow") || (mode == "linear" && n.flag("antialias"));
+  // OpenVINO's CPU plugin does not antialias what it can resize as "linear_onnx".
+  const bool antialiases = mode == "linear" && n.flag("antialias") && known_rank(n[0]) > 4;
+  how.antialias = how.excludes_outside = mode.ends_with("pillow") || antialiases;
   if (n.opset < 4) {
     how.coordinates = n.flag("align_corners", true) ? "align_corners" : "asymmetric";
     how.rounding = "simple";
-    how.antialias = how.excludes_outside = how.antialias && known_rank(n[0]) > 5;
   } else if (!mode.ends_with("pillow")) {
     how.coordinates = n.choice("coordinate_transformation_mode",
                                "half_pixel pytorch_half_pixel asymmetric tf_half_pixel_for_nn align_corners");

@@ -1,4 +1,6 @@
 // Ops that reshape, move and pick elements.
+#include <numeric>
+
 #include "formats/export/ops.h"
 #include "formats/openvino/writer/translation.h"
 #include "ops/gather.h"
@@ -22,15 +24,8 @@ Ref fixed_vector(const Step& s, size_t i, std::string_view what) {
 
 Ref translate_shape_of(const Step& s) { return s.cast(s.shape_of(s[0]), s.result().dtype); }
 
-// OpenVINO chooses kernels by the sizes that it can infer itself, so it is told the others.
 Ref translate_ensure_shape(const Step& s) {
-  const Shape& shape = s.result().shape;
-  if (s[0].shape == shape || s[0].constant) return s[0];
-  if (shape.is_static()) return s.reshape(s[0], shape);
-  if (std::ranges::count(shape, 0) > 0) return s[0];
-  Ints sizes(shape.begin(), shape.end());
-  std::ranges::replace(sizes, kUnknown, 0);
-  return s.finish("Reshape", {s[0], ints(sizes)}, {{"special_zero", true}});
+  return s[0].shape == s.result().shape || s[0].constant ? s[0] : s.assure(s[0], s.result().shape);
 }
 
 Ref translate_reshape(const Step& s) {
@@ -54,12 +49,22 @@ Ref translate_transpose(const Step& s) {
 }
 
 // OpenVINO moves arithmetic from after a Broadcast to before it, and then makes 1 of a size that turns out 0.
-// The Reshape keeps the two apart.
+// So a shape that is open is reached by a Tile.
 Ref translate_broadcast_to(const Step& s) {
-  if (s.result().shape.rank() == 0) return s[0];
-  const Ref shape = s.result().shape.is_static() ? Tensor::of_ints(s.result().shape.dims()) : s.vector(1);
-  Ref spread = s.finish({"Broadcast", 3}, {s[0], shape}, {{"mode", word("numpy")}});
-  return shape.constant ? spread : s.finish("Reshape", {spread, shape}, {{"special_zero", false}});
+  const Shape& wanted = s.result().shape;
+  if (wanted.rank() == 0) return s[0];
+  if (wanted.is_static()) {
+    return s.finish({"Broadcast", 3}, {s[0], Tensor::of_ints(wanted.dims())}, {{"mode", word("numpy")}});
+  }
+  Ints added(wanted.rank() - s[0].shape.rank());
+  std::iota(added.begin(), added.end(), 0);
+  const Shape shape = Shape(Ints(added.size(), 1)) + s[0].shape;
+  const Ref x = added.empty() || shape.is_static()
+                    ? s.reshape(s[0], shape)
+                    : s.emit("Unsqueeze", {s[0], ints(added)}, {}, {s[0].dtype, shape});
+  if (shape.size() == 1) return s.assure(s.finish("Tile", {x, s.vector(1)}), wanted);
+  const Ref is_repeated = s.map("Equal", {s.shape_of(x), number(1)}, {}, DType::boolean);
+  return s.assure(s.finish("Tile", {x, s.map("Select", {is_repeated, s.vector(1), number(1)})}), wanted);
 }
 
 // Where sizes are open, OpenVINO may tile 4 or 5 dimensions channels-last, and then mixes up the elements.

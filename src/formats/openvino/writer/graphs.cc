@@ -1,7 +1,7 @@
 // The model's graph, and the bodies of If and Loop.
 #include "formats/openvino/writer/graphs.h"
 
-#include "base/text.h"
+#include "codecs/text_file.h"
 #include "formats/openvino/element_type.h"
 #include "formats/openvino/writer/translation.h"
 #include "ops/control.h"
@@ -96,7 +96,8 @@ class GraphTranslator {
  private:
   void check_end(std::string_view what, const std::string& name, const Type& type) {
     if (!is_writable(type)) obstacles_.add(what, name, why_unwritable(type));
-    if (name != printable(name)) obstacles_.add(what, name, "its name is not text that XML can hold");
+    if (!is_utf8(name) || std::ranges::any_of(name, [](unsigned char c) { return c < ' '; }))
+      obstacles_.add(what, name, "its name is not text that XML can hold");
   }
 
   static Ref copy(const Ref& x, Body& out) {

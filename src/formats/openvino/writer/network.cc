@@ -49,13 +49,18 @@ Ref translate_pool(const Step& s) {
   return s.finish("AvgPool", {s[0]}, attrs);
 }
 
+// OpenVINO drops the fraction of a bias, so that is factored out.
 Ref translate_lrn(const Step& s) {
   const int64_t size = 2 * s.attrs.integer("radius") + 1;
-  return s.finish("LRN", {s[0], ints({1})},
-                  {{"size", size},
-                   {"alpha", s.attrs.real("alpha") * static_cast<double>(size)},
-                   {"beta", s.attrs.real("beta")},
-                   {"bias", s.attrs.real("bias")}});
+  const double bias = s.attrs.real("bias"), beta = s.attrs.real("beta");
+  const double factor = bias == std::floor(bias) ? 1 : bias;
+  if (factor < 0) refuse("its bias is negative");
+  Ref scaled = s.finish("LRN", {s[0], ints({1})},
+                        {{"size", size},
+                         {"alpha", s.attrs.real("alpha") * static_cast<double>(size) / factor},
+                         {"beta", beta},
+                         {"bias", bias / factor}});
+  return factor == 1 ? scaled : s.map("Multiply", {scaled, number(std::pow(factor, -beta), scaled.dtype)});
 }
 
 Ref translate_resize(const Step& s) {
@@ -83,9 +88,10 @@ Ref just_above(const Step& s, const Ref& threshold) {
 Ref translate_select_boxes(const Step& s) {
   const Attrs attrs{
       {"box_encoding", word("corner")}, {"sort_result_descending", false}, {"output_type", DType::int64}};
-  const Refs kept =
-      s.out.add({"NonMaxSuppression", 9}, {s[0], s[1], s.scalar(2), just_above(s, s.scalar(3)), s.scalar(4)},
-                attrs, {s.result(), {DType::float32, {kUnknown, 3}}, {DType::int64, {1}}});
+  const Refs kept = s.out.add({"NonMaxSuppression", 9},
+                              {s.assure(s[0], s[0].shape.slice(0, 2) + Shape{4}), s[1], s.scalar(2),
+                               just_above(s, s.scalar(3)), s.scalar(4)},
+                              attrs, {s.result(), {DType::float32, {kUnknown, 3}}, {DType::int64, {1}}});
   // Some devices fill the rest of a table of fixed size with -1.
   return s.finish({"Slice", 8}, {kept[0], ints({0}), kept[2], ints({1}), ints({0})});
 }

@@ -140,6 +140,12 @@ void require_exact(const Node& node, const Reaches& reaches) {
   }
 }
 
+// A Select may pass its integers through float32.
+Val exact_select(Val condition, Val if_true, Val if_false) {
+  const Val share = cast(condition, if_true.dtype());
+  return if_true * share + if_false * (1 - share);
+}
+
 // The quotient, whose estimate is wrong only in its low bits, and then by at most 1.
 Val exact_quotient(Val a, Val b) {
   Val quotient = a / b;
@@ -147,12 +153,12 @@ Val exact_quotient(Val a, Val b) {
   const Val rest = a - quotient * b, one = a.builder().number(1, a.dtype());
   const Val step = select(equal(less(rest, 0), less(b, 0)), one, -1);
   const Val has_other_sign = logical_and(not_equal(rest, 0), not_equal(less(rest, 0), less(a, 0)));
-  return select(logical_or(has_other_sign, greater_equal(abs(rest), abs(b))), quotient + step, quotient);
+  return quotient + step * cast(logical_or(has_other_sign, greater_equal(abs(rest), abs(b))), a.dtype());
 }
 
 Val exact_floor_mod(Val a, Val b) {
   const Val rest = a - exact_quotient(a, b) * b;
-  return select(logical_and(not_equal(rest, 0), not_equal(less(rest, 0), less(b, 0))), rest + b, rest);
+  return rest + b * cast(logical_and(not_equal(rest, 0), not_equal(less(rest, 0), less(b, 0))), a.dtype());
 }
 
 // One step of Newton's method, with a remainder that is exact as it comes from halves of 12 bits (Dekker).
@@ -186,13 +192,16 @@ bool is_power_of_two(const Value* value) {
   return known && known->size() == 1 && std::abs(std::frexp(known->to_number(), &exponent)) == 0.5;
 }
 
-void correct_division(Node& node, const Reaches& reaches) {
+void correct(Node& node, const Reaches& reaches) {
   constexpr int kFarthestRounding = 5;
   Builder builder(node.graph(), &node);
   builder.sources = node.sources;
   const Val a(builder, node.input(0)), b(builder, node.input(1));
   const bool is_quotient = is_binary(&node, Binary::div);
-  if (is_signed_integer(a.dtype()) && reaches.of(a.value()) == Reach::beyond_floats) {
+  if (node.is(op::select)) {
+    if (reaches.of(node.output()) == Reach::small) return;
+    node.output()->replace_with(exact_select(a, b, {builder, node.input(2)}).value());
+  } else if (is_signed_integer(a.dtype()) && reaches.of(a.value()) == Reach::beyond_floats) {
     node.output()->replace_with((is_quotient ? exact_quotient(a, b) : exact_floor_mod(a, b)).value());
   } else if (is_quotient && a.dtype() == DType::float32 && !is_power_of_two(b.value()) &&
              is_rounded(*node.output(), kFarthestRounding)) {
@@ -200,12 +209,12 @@ void correct_division(Node& node, const Reaches& reaches) {
   }
 }
 
-void find_divisions(Graph& graph, const Reaches& reaches, exporting::Obstacles& obstacles,
-                    std::vector<Node*>& divisions) {
+void find_suspects(Graph& graph, const Reaches& reaches, exporting::Obstacles& obstacles,
+                   std::vector<Node*>& suspects) {
   for (Node* node = graph.first(); node; node = graph.after(*node)) {
     const bool is_exact = obstacles.attempt(*node, [&] { require_exact(*node, reaches); });
-    if (is_exact && is_division(*node)) divisions.push_back(node);
-    for (const auto& region : node->regions()) find_divisions(*region, reaches, obstacles, divisions);
+    if (is_exact && (is_division(*node) || node->is(op::select))) suspects.push_back(node);
+    for (const auto& region : node->regions()) find_suspects(*region, reaches, obstacles, suspects);
   }
 }
 
@@ -221,11 +230,11 @@ void keep_numbers_exact(Entry& entry, exporting::Obstacles& obstacles) {
       obstacles.add("Output", entry.output_names[i], kNoDoubles);
     }
   }
-  std::vector<Node*> divisions;
-  find_divisions(*entry.graph, reaches, obstacles, divisions);
+  std::vector<Node*> suspects;
+  find_suspects(*entry.graph, reaches, obstacles, suspects);
   // Backwards, as the values that a correction adds have no known reach.
-  for (Node* node : divisions | std::views::reverse) {
-    correct_division(*node, reaches);
+  for (Node* node : suspects | std::views::reverse) {
+    correct(*node, reaches);
     if (!node->is_used()) node->graph().erase(*node);
   }
 }

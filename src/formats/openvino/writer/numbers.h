@@ -6,7 +6,7 @@
 namespace thaw::core::openvino {
 
 // OpenVINO's CPU plugin has no 64-bit numbers, divides and reduces integers in float32, and divides floats
-// by way of the reciprocal. This corrects the divisions for which that matters, and makes an obstacle of
+// by way of the reciprocal. This corrects the nodes for which that matters, and makes an obstacle of
 // every other node that it would give other numbers. The graph is plain.
 void keep_numbers_exact(Entry& entry, exporting::Obstacles& obstacles);
 

@@ -23,6 +23,14 @@ Ref Step::reshape(const Ref& x, const Shape& shape) const {
   return emit("Reshape", {x, Tensor::of_ints(shape.dims())}, {{"special_zero", false}}, {x.dtype, shape});
 }
 
+Ref Step::assure(const Ref& x, const Shape& shape) const {
+  if (shape.is_static()) return reshape(x, shape);
+  if (shape == Shape::of_rank(shape.rank()) || std::ranges::count(shape, 0) > 0) return x;
+  Ints sizes(shape.begin(), shape.end());
+  std::ranges::replace(sizes, kUnknown, 0);
+  return emit("Reshape", {x, ints(sizes)}, {{"special_zero", true}}, {x.dtype, shape});
+}
+
 Ref Step::shape_of(const Ref& x) const {
   if (x.shape.is_static()) return Tensor::of_ints(x.shape.dims());
   return emit({"ShapeOf", 3}, {x}, {{"output_type", DType::int64}}, {DType::int64, {x.shape.rank()}});

@@ -21,6 +21,8 @@ struct Step {
   Ref cast(const Ref& x, DType dtype) const;
   // `shape` is open in at most one dimension.
   Ref reshape(const Ref& x, const Shape& shape) const;
+  // Tells OpenVINO the sizes that are known, as it chooses kernels by them and may not infer them all.
+  Ref assure(const Ref& x, const Shape& shape) const;
   Ref shape_of(const Ref& x) const;
   // An operand of integers in exactly one dimension, and an operand of one element in none.
   Ref vector(size_t i) const;
