@@ -52,6 +52,7 @@ class RecipeGuard {
 
   // Warns of the first feed of the default signature that plainly contradicts the recipe, and of no other.
   void check(const std::vector<Tensor>& feeds, Warn warn) const;
+  void silence() const { has_warned_ = true; }
   const std::optional<PicturePreparer>& preparer() const { return preparer_; }
   // Empty if it is not known.
   std::string recipe() const { return preparer_ ? preparer_->describe() : ""; }
@@ -82,6 +83,7 @@ class PictureEngine : public Engine {
 
   const std::string& orientation() const { return options_.orientation; }
   void check_recipe(const Signature& called, const std::vector<Tensor>& feeds, Warn warn) const;
+  void skip_recipe_check() const { guard_.silence(); }
   std::vector<Detection> detect(const Picture& picture, float threshold, Warn warn,
                                 const std::function<bool()>& should_stop = {}) const;
   std::vector<ScoredClass> classify(const Picture& picture, int64_t count, Warn warn,

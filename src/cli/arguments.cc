@@ -135,6 +135,8 @@ void define_commands(CLI::App& app, Arguments& arguments) {
   Section{bench, "Options"}.add("--streams", "N", arguments.streams, "How many callers at once; default: 1");
 
   app.add_subcommand("ops", "List the supported TensorFlow operations");
+  app.add_subcommand("mo", "Write OpenVINO IR, with Model Optimizer's options");
+  app.add_subcommand("convert-plan", "Write a plan, with the arguments of NVIDIA's convert_plan.py");
 }
 
 // CLI11 names neither the nearest command nor the nearest option.
@@ -162,6 +164,11 @@ void define_commands(CLI::App& app, Arguments& arguments) {
 }  // namespace
 
 Arguments parse_arguments(int count, const char* const* words, std::string_view version) {
+  const std::string_view first = count > 1 ? words[1] : "";
+  if (first == "mo" || first == "convert-plan") {
+    return {.command = first == "mo" ? Command::mo : Command::convert_plan,
+            .words = {words + 2, words + count}};
+  }
   Arguments arguments;
   CLI::App app("Thaw runs a TensorFlow model as it was saved, without TensorFlow.", "thaw");
   app.get_formatter()->column_width(kHelpColumn);

@@ -8,12 +8,13 @@
 
 namespace thaw::core {
 
-enum class Command { print, run, convert, inspect, verify, bench, ops };
+enum class Command { print, run, convert, inspect, verify, bench, ops, mo, convert_plan };
 
 // The command line, as typed.
 struct Arguments {
   Command command = Command::print;
-  std::string text;  // what Command::print prints: the help or the version
+  std::string text;                // what Command::print prints: the help or the version
+  std::vector<std::string> words;  // all that follows a command with a syntax of its own
 
   std::string model;
   std::vector<std::string> feeds;

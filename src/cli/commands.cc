@@ -6,6 +6,7 @@
 
 #include "api/frozen_graph.h"
 #include "base/text.h"
+#include "cli/compat.h"
 #include "cli/drawings.h"
 #include "cli/output.h"
 #include "codecs/text_file.h"
@@ -215,6 +216,11 @@ bool execute(const Arguments& arguments) {
     case Command::bench:
       bench_command(arguments);
       break;
+    case Command::mo:
+      mo_command(arguments.words);
+      break;
+    case Command::convert_plan:
+      return convert_plan_command(arguments.words);
     case Command::ops:
       print(join(supported_tensorflow_ops(), "\n") + "\n");
   }

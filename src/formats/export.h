@@ -25,6 +25,8 @@ struct ExportOptions {
   std::function<void(Entry&)> edit;
   // Is told where the written model can differ from its source.
   std::function<void(std::string_view)> warn;
+  // Of OpenVINO IR's inputs and outputs, as written. The layers between them keep their open dimensions.
+  std::map<std::string, Shape> stated_shapes;
 };
 
 // Whether a layout as the user typed it, which may be empty, has the channels first. Fails on an unknown one.

@@ -214,6 +214,7 @@ void define(nb::module_& module) {
       .def("inputs", [](const PictureEngine& engine) { return describe_specs(engine.signature().inputs); })
       .def("outputs", [](const PictureEngine& engine) { return describe_specs(engine.signature().outputs); })
       .def("save", save)
+      .def("skip_recipe_check", &PictureEngine::skip_recipe_check)
       .def("detect", detect)
       .def("classify", classify_picture)
       .def("reset", &PictureEngine::reset, nb::call_guard<ReleasedGil>())

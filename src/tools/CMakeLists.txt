@@ -2,8 +2,8 @@ find_package(nlohmann_json REQUIRED)
 
 thaw_library(tools PUBLIC thaw_api thaw_formats thaw_vision PRIVATE thaw_ops thaw_cpu nlohmann_json::nlohmann_json)
 
-file(GLOB verify_sources CONFIGURE_DEPENDS verify/*.cc)
-target_sources(thaw_tools PRIVATE ${verify_sources})
+file(GLOB nested_sources CONFIGURE_DEPENDS mo/*.cc verify/*.cc)
+target_sources(thaw_tools PRIVATE ${nested_sources})
 
 # The command carries the script that runs TensorFlow, as a string.
 file(READ verify/run_tensorflow.py script)

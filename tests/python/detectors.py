@@ -62,7 +62,7 @@ def decode(regression, scores, size, sizes=SIZES, ratios=RATIOS, scales=SCALES):
     boxes = boxes.clip(0, [*size[::-1]] * 2).astype(np.float32)
     rows = [
         [label, scores[i, label], *boxes[i]]
-        for label in range(CLASSES)
+        for label in range(scores.shape[1])
         for i in tf.image.non_max_suppression(boxes, scores[:, label], 300, 0.5, 0.05).numpy()
     ]
     return np.array(sorted(rows, key=lambda row: -row[1])[:300]).reshape(-1, 6)

@@ -157,9 +157,26 @@ pugi::xml_node Body::port_of(const Ref& x) const {
 bool Body::is_nameable(const Ref& x) const { return x.body == this && port_of(x).attribute("names").empty(); }
 
 void Body::name(const Ref& x, const std::string& name) {
+  named_[name] = x;
   pugi::xml_node port = port_of(x);
   port.append_attribute("names") = escaped(name).c_str();
   if (!port.previous_sibling() && !port.next_sibling()) layer(x.layer).attribute("name") = name.c_str();
+}
+
+void Body::restate(const std::string& name, const Shape& shape) {
+  const Ref& x = named_.at(name);
+  const Shape known = merge(x.shape, shape);
+  const auto restate_port = [&](pugi::xml_node port) {
+    int axis = 0;
+    for (const pugi::xml_node dim : port.children("dim")) dim.text() = known[axis++];
+  };
+  restate_port(port_of(x));
+  layer(x.layer).child("data").attribute("shape") = spelled(known).c_str();
+  for (const pugi::xml_node edge : document_.child("edges")) {
+    if (edge.attribute("from-layer").as_llong() != x.layer || edge.attribute("from-port").as_llong() != x.port) continue;
+    const pugi::xml_node inputs = layer(edge.attribute("to-layer").as_llong()).child("input");
+    restate_port(inputs.find_child_by_attribute("id", edge.attribute("to-port").value()));
+  }
 }
 
 void Body::copy_into(pugi::xml_node parent) const {

@@ -75,6 +75,8 @@ class Body {
   // Names a tensor, and its layer too, as older releases name an output after that.
   void name(const Ref& x, const std::string& name);
   bool is_nameable(const Ref& x) const;
+  // Changes what the file says of a named tensor's dimensions, and nothing that was worked out from them.
+  void restate(const std::string& name, const Shape& shape);
 
   pugi::xml_node layer(int64_t number) const { return layers_.at(number); }
   const std::vector<Capture>& captures() const { return captures_; }
@@ -93,6 +95,7 @@ class Body {
   pugi::xml_document document_;
   std::vector<pugi::xml_node> layers_;
   std::vector<Capture> captures_;
+  std::map<std::string, Ref> named_;
   std::map<std::tuple<const Body*, int64_t, int64_t>, Ref> captured_;
   std::map<std::string, Ref> constants_;  // by offset and type
 };

@@ -58,6 +58,7 @@ StagedFiles write_files(Entry entry, State& state, const std::string& path, cons
   translate_entry(entry, body, obstacles);
   obstacles.require_none();
   weights.finish();
+  for (const auto& [name, shape] : options.stated_shapes) body.restate(name, shape);
 
   pugi::xml_document document;
   pugi::xml_node net = document.append_child("net");
