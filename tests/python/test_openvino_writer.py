@@ -9,15 +9,16 @@ import openvino
 import pytest
 import small_models
 import tensorflow as tf
+import test_onnx_writer
 import thaw
 from graphs import load, new_graph, v1
 from numpy.testing import assert_allclose
 from openvino_files import CORE, compiled, layer_types
 from oracle import assert_same, floats
 from small_models import command, command_error, command_json
-from test_onnx_writer import cnn  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
+cnn = test_onnx_writer.cnn
 
 
 def check_written(model, *all_feeds, tolerance=1e-4):
@@ -178,6 +179,15 @@ def test_large_integers_pass_a_select_and_an_lrn_keeps_its_bias():
     )
 
 
+def test_a_mean_of_integers_is_cut_and_an_empty_scatter_loads():
+    def build(x, rows, updates):
+        return tf.reduce_mean(x, 1), tf.scatter_nd(rows, updates, [3, 2])
+
+    model = function(build, (tf.int8, [2, 4]), (tf.int32, [0, 1]), (tf.float32, [0, 2]))
+    x = np.int8([[3, 4, 4, 4], [-3, -4, -4, -4]])
+    check_written(model, {"x0": x, "x1": np.zeros((0, 1), np.int32), "x2": floats(0, 2)})
+
+
 def test_narrow_integers_wrap():
     model = function(lambda x: (x * x + 100, tf.cast(tf.cast(x, tf.int32) * 3, tf.int8)), (tf.uint8, [None]))
     check_written(model, {"x0": np.arange(256, dtype=np.uint8)})
@@ -201,6 +211,7 @@ def test_open_sizes_get_past_openvinos_own_rewrites():
         (tf.int64, lambda x: x + 1, "32 bits"),
         (tf.int64, lambda x: tf.cast(x % 7, tf.int32), "32 bits"),
         (tf.int32, lambda x: tf.cast(x, tf.int64) * 100000, "32 bits"),
+        (tf.int64, lambda x: tf.raw_ops.PopulationCount(x=x), "32 bits"),
         (tf.string, tf.identity, "string"),
     ],
 )

@@ -23,9 +23,11 @@ VERSION_10 = """<?xml version="1.0" ?>
   <layer id="0" name="data" type="Parameter" version="opset1"><data element_type="f16" shape="1,4"/>
     <output><port id="0" precision="FP16"><dim>1</dim><dim>4</dim></port></output></layer>
   <layer id="7" name="scale" type="Const" version="opset1">
-    <data element_type="f16" offset="1" shape="4" size="8"/><output><port id="1" precision="FP16"/></output></layer>
+    <data element_type="f16" offset="1" shape="4" size="8"/>
+    <output><port id="1" precision="FP16"/></output></layer>
   <layer id="2" name="axis" type="Const" version="opset1">
-    <data element_type="i64" offset="9" shape="" size="8"/><output><port id="1" precision="I64"/></output></layer>
+    <data element_type="i64" offset="9" shape="" size="8"/>
+    <output><port id="1" precision="I64"/></output></layer>
   <layer id="4" name="halves" type="Split" version="opset1"><data num_splits="2"/>
     <input><port id="0"/><port id="1"/></input>
     <output><port id="2" precision="FP16"/><port id="3" precision="FP16"/></output></layer>

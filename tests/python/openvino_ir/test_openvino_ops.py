@@ -143,9 +143,7 @@ def arrays():
     yield Case("Concat-1", f(2, 3), f(2, 1), axis=-1)
     yield Case("Split-1", x, -2, num_splits=3)
     yield Case("VariadicSplit-1", x, 2, [1, -1, 2])
-    masks = dict.fromkeys(
-        ["begin_mask", "end_mask", "new_axis_mask", "shrink_axis_mask", "ellipsis_mask"], [0, 0, 0]
-    )
+    masks = {f"{name}_mask": [0, 0, 0] for name in ["begin", "end", "new_axis", "shrink_axis", "ellipsis"]}
     for given in [
         {"begin_mask": [1, 0, 0], "end_mask": [0, 0, 1], "shrink_axis_mask": [0, 1, 0]},
         {"new_axis_mask": [1, 0, 0], "end_mask": [0, 0, 1]},

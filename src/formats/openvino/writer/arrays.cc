@@ -150,6 +150,7 @@ Ref translate_scatter(const Step& s) {
   static const std::map<std::string, const char*> kReductions{
       {"replace", "none"}, {"add", "sum"}, {"mul", "prod"}, {"min", "min"}, {"max", "max"}};
   const std::string& function = s.attrs.text("function");
+  if (s[2].shape.size() == 0) return s[0];
   Ref rows = indices(s, 1);
   if (function == "replace" && rows.shape[0] == 1)
     return s.finish({"ScatterNDUpdate", 4}, {s[0], rows, s[2]});

@@ -134,7 +134,8 @@ void require_exact(const Node& node, const Reaches& reaches) {
   if (from == DType::float64 || to == DType::float64) refuse("{}", kNoDoubles);
   const auto cut_count = std::ranges::count_if(node.inputs(), is_cut);
   const bool orders = node.is(op::top_k) || node.is(op::arg_reduce);
-  if ((is_division(node) && cut_count > 0) ||
+  const bool reads_bits = node.is(op::binary) && binary_function(node.attrs()) >= Binary::bitwise_and;
+  if (((is_division(node) || reads_bits) && cut_count > 0) ||
       (to == DType::boolean && node.is(op::binary) && cut_count > 1) || (orders && is_cut(node.input(0)))) {
     refuse("{}", kNoWideIntegers);
   }
@@ -198,10 +199,12 @@ void correct(Node& node, const Reaches& reaches) {
   builder.sources = node.sources;
   const Val a(builder, node.input(0)), b(builder, node.input(1));
   const bool is_quotient = is_binary(&node, Binary::div);
+  // OpenVINO fuses a division into the sum before it, and then rounds to the nearest.
+  const bool is_sum = a.value()->produced_by(op::reduce) || a.value()->produced_by(op::matmul);
   if (node.is(op::select)) {
     if (reaches.of(node.output()) == Reach::small) return;
     node.output()->replace_with(exact_select(a, b, {builder, node.input(2)}).value());
-  } else if (is_signed_integer(a.dtype()) && reaches.of(a.value()) == Reach::beyond_floats) {
+  } else if (is_signed_integer(a.dtype()) && (reaches.of(a.value()) == Reach::beyond_floats || is_sum)) {
     node.output()->replace_with((is_quotient ? exact_quotient(a, b) : exact_floor_mod(a, b)).value());
   } else if (is_quotient && a.dtype() == DType::float32 && !is_power_of_two(b.value()) &&
              is_rounded(*node.output(), kFarthestRounding)) {
