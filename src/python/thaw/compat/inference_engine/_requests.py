@@ -237,7 +237,7 @@ class ExecutableNetwork:
         return find_metric(metrics, self._config, metric_name)
 
     def get_config(self, config_name: str) -> str:
-        return look_up(self._config, config_name)
+        return str(look_up(self._config, config_name))
 
     def export(self, model_file: str) -> NoReturn:
         raise thaw.UnsupportedError("export is not supported; `thaw convert MODEL -o OUT.thaw` writes a plan")
