@@ -281,3 +281,12 @@ def test_both_files_or_neither(blocked, other, tmp_path):
     Path(blocked).mkdir()
     assert blocked in command_error("convert", small_models.arithmetic(tmp_path), "-o", "m.xml")
     assert not Path(other).exists()
+
+
+def test_a_dropped_assertion_is_warned_of():
+    def checked(x):
+        with tf.control_dependencies([tf.raw_ops.Assert(condition=x[0] > 0, data=[x])]):
+            return x * 2
+
+    with pytest.warns(Warning, match="assertions are left out"):
+        function(checked, (tf.float32, [2])).save("m.xml")

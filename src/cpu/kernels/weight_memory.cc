@@ -4,7 +4,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <mutex>
+#include <thread>
+#include <utility>
 
 #include "base/fork_safe_mutex.h"
 #include "base/memory.h"
@@ -16,10 +19,13 @@ namespace {
 
 constexpr int64_t kHugePage = 2 << 20;
 constexpr int64_t kSlabBytes = 64 << 20;  // of address space
-// Huge pages make a large model 7% faster. A small one gains nothing, and a virtual machine that has handed
-// its free huge pages back to the host takes ten times as long to fault one in as the small pages it still
-// has.
-constexpr int64_t kBytesOnSmallPages = 16 << 20;
+// Huge pages make a large model 7% faster. But a virtual machine that has handed its free huge pages back to
+// the host takes ten times as long to fault one in as the small pages that it still has. So the first weights
+// start on small pages, and are moved once the first answer is likely to be out. A small model gains nothing.
+constexpr int64_t kBytesOnSmallPages = 48 << 20;
+constexpr int64_t kLeastBytesToMove = 16 << 20;
+constexpr std::chrono::milliseconds kDelayOfMove{250};
+constexpr int kAdviceToCollapse = 25;  // MADV_COLLAPSE, which the headers of Linux before 6.1 lack
 constexpr int64_t kSmallStep = 256 << 10;
 constexpr int64_t kSmallBytes = 64 << 10;
 
@@ -37,11 +43,25 @@ struct Slab {
   int64_t first_huge;
   int64_t used = 0;
   int64_t touched = 0;
+  bool is_moving = false;
 };
 
 ForkSafeMutex& slab_mutex() {
   static auto* const mutex = new ForkSafeMutex;  // weights may be freed while the process exits
   return *mutex;
+}
+
+void move_to_huge_pages(const std::weak_ptr<Slab>& weak) {
+  std::this_thread::sleep_for(kDelayOfMove);
+  const std::shared_ptr<Slab> slab = weak.lock();
+  if (!slab) return;
+  std::unique_lock lock(slab_mutex());
+  const int64_t bytes = std::min(slab->touched, slab->first_huge) / kHugePage * kHugePage;
+  lock.unlock();
+  madvise(slab->at(0), bytes, MADV_HUGEPAGE);
+  // One at a time, as a call holds up the process's other changes to its memory map.
+  for (int64_t offset = 0; offset < bytes; offset += kHugePage)
+    madvise(slab->at(offset), kHugePage, kAdviceToCollapse);
 }
 
 // Weights that are packed on every run come and go at the end of the slab, and keep their pages.
@@ -77,7 +97,10 @@ std::shared_ptr<void> allocate_weights(size_t bytes) {
     fresh.push_back(slab->touched);
     slab->touched += slab->fault_step(slab->touched);
   }
+  const bool starts_move =
+      slab->first_huge > 0 && slab->touched > kLeastBytesToMove && !std::exchange(slab->is_moving, true);
   lock.unlock();
+  if (starts_move) std::thread(move_to_huge_pages, std::weak_ptr(slab)).detach();
 
   // Two threads that write to one fresh huge page would both clear one. This writes nothing, so it is safe
   // on a page that another caller has been given meanwhile.

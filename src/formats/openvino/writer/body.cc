@@ -173,7 +173,9 @@ void Body::restate(const std::string& name, const Shape& shape) {
   restate_port(port_of(x));
   layer(x.layer).child("data").attribute("shape") = spelled(known).c_str();
   for (const pugi::xml_node edge : document_.child("edges")) {
-    if (edge.attribute("from-layer").as_llong() != x.layer || edge.attribute("from-port").as_llong() != x.port) continue;
+    if (edge.attribute("from-layer").as_llong() != x.layer ||
+        edge.attribute("from-port").as_llong() != x.port)
+      continue;
     const pugi::xml_node inputs = layer(edge.attribute("to-layer").as_llong()).child("input");
     restate_port(inputs.find_child_by_attribute("id", edge.attribute("to-port").value()));
   }

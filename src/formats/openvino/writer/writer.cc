@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "base/text.h"
+#include "formats/export/cautions.h"
 #include "formats/export/prepare.h"
 #include "formats/openvino/writer/graphs.h"
 #include "formats/openvino/writer/numbers.h"
@@ -42,6 +43,7 @@ void add_notes(pugi::xml_node net, Notes notes) {
 
 StagedFiles write_files(Entry entry, State& state, const std::string& path, const ExportOptions& options) {
   settle_input_ranks(entry);
+  const exporting::Cautions cautions(*entry.graph);
   exporting::Obstacles obstacles =
       exporting::prepare(entry, state,
                          {.has_channels_first_inputs = options.is_channels_first,
@@ -57,6 +59,7 @@ StagedFiles write_files(Entry entry, State& state, const std::string& path, cons
   Body body(weights);
   translate_entry(entry, body, obstacles);
   obstacles.require_none();
+  cautions.report(options.warn);
   weights.finish();
   for (const auto& [name, shape] : options.stated_shapes) body.restate(name, shape);
 
