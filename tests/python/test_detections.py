@@ -99,7 +99,7 @@ def test_anchors_follow_the_feature_maps(size, count):
     rows = detectors.decode(regression[0], scores[0], size)
     got = as_rows(found._asdict() for found in model.detect(picture, threshold=0))
     assert len(rows) > 0
-    assert_allclose(got[got[:, 0] < detectors.CLASSES], rows, atol=1e-3)
+    assert_allclose(got, rows, atol=1e-3)
 
 
 def test_other_anchors_come_from_a_config_file():
