@@ -166,6 +166,8 @@ def test_a_graph_of_10000_nodes_with_a_loop_opens_small_and_is_searched(tmp_path
         return [...result, titles("#run .linked"), all("#run .edges.back").length];
     """)
     assert at_first < 200
-    assert far == ["n7777", "n7777"]
+    chosen, linked = far
+    assert chosen == "n7777"
+    assert 7777 - 32 < int(linked[1:]) <= 7777  # the first of the sums that it is fused with
     assert ["/deep" in name for name in looped] == [True]
     assert in_loop > 0

@@ -75,12 +75,14 @@ std::vector<Item> given_inputs(const Options& options) {
   }
   if (shapes.empty()) return inputs;
   if (inputs.empty()) inputs.emplace_back();
-  if (shapes.size() != inputs.size()) {
-    std::ranges::stable_partition(inputs, [](const Item& item) { return !item.value; });
-    require(std::ssize(shapes) == std::ranges::count_if(inputs, [](const Item& item) { return !item.value; }),
-            "--input_shape has {} shapes; --input must name an input for each", shapes.size());
+  // With fewer shapes than inputs, those that are given a value have none.
+  std::vector<Item*> shaped;
+  for (Item& input : inputs) {
+    if (shapes.size() == inputs.size() || !input.value) shaped.push_back(&input);
   }
-  for (size_t i = 0; i < shapes.size(); ++i) inputs[i].numbers = shapes[i].numbers;
+  require(shapes.size() == shaped.size(), "--input_shape has {} shapes; --input must name an input for each",
+          shapes.size());
+  for (size_t i = 0; i < shapes.size(); ++i) shaped[i]->numbers = shapes[i].numbers;
   return inputs;
 }
 
