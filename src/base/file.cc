@@ -13,6 +13,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "base/watchdog.h"
 
 namespace thaw::core {
 namespace {
@@ -84,11 +85,13 @@ AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
     descriptor_ = open(temporary_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   } while (descriptor_ < 0 && errno == EEXIST);
   if (descriptor_ < 0) fail_to_write();
+  Watchdog::clean_up_with(this, [name = temporary_path_] { unlink(name.c_str()); });
 }
 
 AtomicFile::~AtomicFile() {
   close(descriptor_);
   if (!temporary_path_.empty()) unlink(temporary_path_.c_str());
+  Watchdog::forget(this);
 }
 
 void AtomicFile::write(std::string_view bytes) {
@@ -110,6 +113,7 @@ void AtomicFile::commit() {
     const std::string name = name_beside(path_);
     if (linkat(AT_FDCWD, staged_path().c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0) {
       temporary_path_ = name;
+      Watchdog::clean_up_with(this, [name] { unlink(name.c_str()); });
     } else if (errno != EEXIST) {
       fail_to_write();
     }

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <vector>
 
+#include "base/budget.h"
 #include "base/error.h"
 #include "base/fork_safe_mutex.h"
 
@@ -16,6 +17,7 @@ namespace {
 constexpr size_t kSmallBytes = 1 << 10;    // malloc's thread cache serves these faster than any pool
 constexpr size_t kPooledBytes = 32 << 10;  // malloc recycles smaller ones well enough
 constexpr size_t kHugePage = 2 << 20;
+constexpr size_t kLeastCharge = 256;  // what a scalar takes, with its Tensor
 
 void* allocate_aligned(size_t bytes) {
   static const auto machine_bytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
@@ -32,6 +34,15 @@ void* allocate_aligned(size_t bytes) {
 }  // namespace
 
 std::shared_ptr<void> allocate_bytes(size_t bytes) {
+  std::shared_ptr<void> charge = MemoryBudget::charge(std::max(bytes, kLeastCharge));
+  std::shared_ptr<void> block = reserve_bytes(bytes);
+  if (!charge) return block;
+  void* data = block.get();
+  return {std::make_shared<std::pair<decltype(charge), decltype(block)>>(std::move(charge), std::move(block)),
+          data};
+}
+
+std::shared_ptr<void> reserve_bytes(size_t bytes) {
   if (bytes <= kSmallBytes) {
     return std::make_shared_for_overwrite<std::max_align_t[]>(bytes / sizeof(std::max_align_t) + 1);
   }
@@ -42,7 +53,19 @@ struct BufferPool::Shelves {
   struct Block {
     std::unique_ptr<void, void (*)(void*)> data;
     size_t bytes;
+    std::shared_ptr<void> charge;
   };
+
+  // Idle blocks make way.
+  std::shared_ptr<void> charge(size_t bytes) {
+    try {
+      return MemoryBudget::charge(bytes);
+    } catch (const Error&) {
+      idle.clear();
+      idle_bytes = 0;
+      return MemoryBudget::charge(bytes);
+    }
+  }
 
   Block take(size_t bytes) {
     const std::lock_guard lock(mutex);
@@ -57,7 +80,8 @@ struct BufferPool::Shelves {
       lent_bytes += block.bytes;
       return block;
     }
-    Block block{{allocate_aligned(bytes), std::free}, bytes};
+    std::shared_ptr<void> charged = charge(bytes);
+    Block block{{allocate_aligned(bytes), std::free}, bytes, std::move(charged)};
     lent_bytes += bytes;
     most_lent_bytes = std::max(most_lent_bytes, lent_bytes);
     // Sizes that have gone out of use must not pile up.
@@ -87,8 +111,9 @@ BufferPool::BufferPool() : shelves_(std::make_shared<Shelves>()) {}
 std::shared_ptr<void> BufferPool::allocate(size_t bytes) const {
   if (bytes < kPooledBytes) return allocate_bytes(bytes);
   Shelves::Block block = shelves_->take(bytes);
-  return {block.data.release(), [pool = std::weak_ptr(shelves_), size = block.bytes](void* data) {
-            Shelves::Block returned{{data, std::free}, size};
+  return {block.data.release(), [pool = std::weak_ptr(shelves_), size = block.bytes,
+                                 charge = std::move(block.charge)](void* data) mutable {
+            Shelves::Block returned{{data, std::free}, size, std::move(charge)};
             if (const auto shelves = pool.lock()) shelves->put_back(std::move(returned));
           }};
 }

@@ -64,6 +64,8 @@ CLI::App& add_model_command(CLI::App& app, const char* name, const char* help, A
               "For int8: keep layers in fp32 until the error is within this, such as 0.02");
   section.add("--device", "cpu", arguments.device, "Where to run");
   section.add("--threads", "N", arguments.threads, "Default: the cores that this process may use");
+  section.add("--timeout", "SECONDS", arguments.timeout, "Give up after this long, loading included");
+  section.add("--max-memory", "SIZE", arguments.max_memory, "Give up on needing more, such as 512M or 2G");
   section.add("--detections", "boxes|table", arguments.detections,
               "Give a detector these outputs, decoding raw heads");
   section.add("--anchors", "CONFIG.ini", arguments.anchors,
@@ -139,6 +141,19 @@ void define_commands(CLI::App& app, Arguments& arguments) {
   app.add_subcommand("convert-plan", "Write a plan, with the arguments of NVIDIA's convert_plan.py");
 }
 
+// Removes an option of Thaw's from the words of another program's syntax, and returns its value.
+std::string take_option(Words& words, const std::string& name) {
+  for (auto word = words.begin(); word != words.end(); ++word) {
+    if (*word != name && !word->starts_with(name + "=")) continue;
+    const bool is_apart = *word == name && word + 1 != words.end();
+    const std::string value = is_apart ? word[1] : word->substr(std::min(name.size() + 1, word->size()));
+    require(!value.empty(), "{} needs a value", name);
+    words.erase(word, word + (is_apart ? 2 : 1));
+    return value;
+  }
+  return "";
+}
+
 // CLI11 names neither the nearest command nor the nearest option.
 [[noreturn]] void fail_usage(CLI::App& app, const CLI::ParseError& error) {
   const std::vector<CLI::App*> chosen = app.get_subcommands();
@@ -166,8 +181,11 @@ void define_commands(CLI::App& app, Arguments& arguments) {
 Arguments parse_arguments(int count, const char* const* words, std::string_view version) {
   const std::string_view first = count > 1 ? words[1] : "";
   if (first == "mo" || first == "convert-plan") {
-    return {.command = first == "mo" ? Command::mo : Command::convert_plan,
-            .words = {words + 2, words + count}};
+    Arguments own{.command = first == "mo" ? Command::mo : Command::convert_plan,
+                  .words = {words + 2, words + count}};
+    own.timeout = take_option(own.words, "--timeout");
+    own.max_memory = take_option(own.words, "--max-memory");
+    return own;
   }
   Arguments arguments;
   CLI::App app("Thaw runs a TensorFlow model as it was saved, without TensorFlow.", "thaw");

@@ -31,6 +31,8 @@ struct Arguments {
   std::optional<double> max_error;
   std::string device = "cpu";
   int threads = 0;
+  std::string timeout;  // see cli/limits.h
+  std::string max_memory;
   std::string detections;
   std::string anchors;
 

@@ -50,7 +50,8 @@ void Drawings::save(const Result& result) const {
   if (is_folder_) fs::create_directories(path_, error);
   require(!error, "cannot create the folder {}: {}", quote(path_), error.message());
   const std::string target = path_for(result.frame ? fmt::format("{:06}", *result.frame) : result.file);
-  core::save(target, is_jpeg_name(target) ? encode_jpeg(result.drawing) : encode_png(result.drawing));
+  core::save(target, is_jpeg_name(target) ? encode_jpeg(result.drawing) : encode_png(result.drawing),
+             !is_folder_);
 }
 
 }  // namespace thaw::core

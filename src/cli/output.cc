@@ -10,15 +10,17 @@
 #include "base/function_ref.h"
 #include "base/signals.h"
 #include "base/text.h"
+#include "base/watchdog.h"
 #include "codecs/npy.h"
 
 namespace thaw::core {
 namespace {
 
-void write_whole(const std::string& path, FunctionRef<void(AtomicFile&)> write) {
+void write_whole(const std::string& path, bool is_last, FunctionRef<void(AtomicFile&)> write) {
   const DeferredSignals signals;
   AtomicFile file(path);
   write(file);
+  if (is_last) Watchdog::stand_down();
   if (!DeferredSignals::any_received()) file.commit();
 }
 
@@ -63,11 +65,11 @@ void save(const std::string& path, const NamedArrays& arrays) {
           quote(name), quote(path)));
     }
   }
-  write_whole(path, [&](AtomicFile& file) { write_npz(arrays, file); });
+  write_whole(path, true, [&](AtomicFile& file) { write_npz(arrays, file); });
 }
 
-void save(const std::string& path, std::string_view bytes) {
-  write_whole(path, [&](AtomicFile& file) { file.write(bytes); });
+void save(const std::string& path, std::string_view bytes, bool is_last) {
+  write_whole(path, is_last, [&](AtomicFile& file) { file.write(bytes); });
 }
 
 }  // namespace thaw::core

@@ -24,6 +24,7 @@ void check_can_save(const std::string& path);
 
 // A signal such as Ctrl-C's still ends the process, but leaves no part of the file behind.
 void save(const std::string& path, const NamedArrays& arrays);
-void save(const std::string& path, std::string_view bytes);
+// Once the last file of a command is there, --timeout and --max-memory no longer end it.
+void save(const std::string& path, std::string_view bytes, bool is_last = true);
 
 }  // namespace thaw::core

@@ -5,8 +5,11 @@
 #include <csignal>
 
 #include "api/engine.h"
+#include "base/budget.h"
 #include "base/text.h"
+#include "base/watchdog.h"
 #include "cli/commands.h"
+#include "cli/limits.h"
 #include "cli/output.h"
 
 namespace thaw::core {
@@ -26,13 +29,22 @@ void on_lost_page(int /*signal*/) {
   _exit(kBadInput);
 }
 
+bool execute_within_limits(const Arguments& arguments) {
+  const Limits limits = given_limits(arguments);
+  if (limits.bytes != SIZE_MAX)
+    MemoryBudget::set_for_process(std::make_shared<MemoryBudget>(limits.bytes, "--max-memory"));
+  // A server outlives its requests, so it must apply the timeout to each, and have no watchdog.
+  const Watchdog watchdog(limits.seconds, limits.bytes);
+  return execute(arguments);
+}
+
 }  // namespace
 
 int run_command(int count, char** words) {
   std::signal(SIGXFSZ, SIG_IGN);  // so that a limit on file sizes is an error, which cleans up
   std::signal(SIGBUS, on_lost_page);
   try {
-    return execute(parse_arguments(count, words, version())) ? 0 : kDifference;
+    return execute_within_limits(parse_arguments(count, words, version())) ? 0 : kDifference;
   } catch (const Error& error) {
     notify(error.what());
     if (error.fault() == Fault::bad_input) return kBadInput;

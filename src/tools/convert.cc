@@ -7,6 +7,7 @@
 #include "api/settings.h"
 #include "base/signals.h"
 #include "base/text.h"
+#include "base/watchdog.h"
 #include "codecs/text_file.h"
 #include "ops/layout.h"
 #include "tools/generate.h"
@@ -178,6 +179,7 @@ Conversion convert_for_other_engine(const std::string& path, EngineOptions engin
         "OpenVINO sees the input {} as its default; to feed it there, name every input in --inputs",
         quote(input.name)));
   }
+  Watchdog::stand_down();
   const DeferredSignals signals;
   for (const auto& file : files) {
     result.bytes += static_cast<int64_t>(fs::file_size(file->staged_path()));
@@ -200,6 +202,7 @@ Conversion convert_to_frozen_graph(const std::string& path, EngineOptions engine
   if (!result.differences.empty()) return result;
   for (const std::string& repair : repairs) notify(repair);
   result.bytes = static_cast<int64_t>(fs::file_size(file.staged_path()));
+  Watchdog::stand_down();
   const DeferredSignals signals;
   file.commit();
   return result;
@@ -236,6 +239,7 @@ Conversion convert_model(const std::string& path, const EngineOptions& engine_op
   if (!result.differences.empty()) return result;
   result.bytes = static_cast<int64_t>(fs::file_size(staged.staged_path()));
   if (DeferredSignals::any_received()) throw Error(Fault::interrupted, "interrupted");
+  Watchdog::stand_down();
   staged.commit();
   return result;
 }

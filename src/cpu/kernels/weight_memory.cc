@@ -9,6 +9,7 @@
 #include <thread>
 #include <utility>
 
+#include "base/budget.h"
 #include "base/fork_safe_mutex.h"
 #include "base/memory.h"
 #include "base/parallel.h"
@@ -32,7 +33,7 @@ constexpr int64_t kSmallBytes = 64 << 10;
 // Hands out its memory in order.
 struct Slab {
   Slab(int64_t bytes, int64_t on_small_pages)
-      : memory(allocate_bytes(bytes)), size(bytes), first_huge(on_small_pages) {
+      : memory(reserve_bytes(bytes)), size(bytes), first_huge(on_small_pages) {
     madvise(memory.get(), first_huge, MADV_NOHUGEPAGE);
   }
   int64_t fault_step(int64_t offset) const { return offset < first_huge ? kSmallStep : kHugePage; }
@@ -82,6 +83,7 @@ std::shared_ptr<void> allocate_weights(size_t bytes) {
   const int64_t size = round_up(static_cast<int64_t>(bytes), kCacheLine);
   if (size < kSmallBytes) return allocate_bytes(bytes);
 
+  const std::shared_ptr<void> charge = MemoryBudget::charge(bytes);
   static std::weak_ptr<Slab> current;
   std::unique_lock lock(slab_mutex());
   std::shared_ptr<Slab> slab = current.lock();
@@ -107,7 +109,7 @@ std::shared_ptr<void> allocate_weights(size_t bytes) {
   parallel_for(std::ssize(fresh), [&](int64_t i) {
     madvise(slab->at(fresh[i]), slab->fault_step(fresh[i]), MADV_POPULATE_WRITE);
   });
-  return {slab->at(begin), [slab, begin, end](void* /*block*/) { give_back(*slab, begin, end); }};
+  return {slab->at(begin), [slab, begin, end, charge](void* /*block*/) { give_back(*slab, begin, end); }};
 }
 
 }  // namespace thaw::core::cpu

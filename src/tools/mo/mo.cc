@@ -8,6 +8,7 @@
 #include "base/denormals.h"
 #include "base/signals.h"
 #include "base/text.h"
+#include "base/watchdog.h"
 #include "codecs/text_file.h"
 #include "formats/common/words.h"
 #include "ops/join.h"
@@ -118,6 +119,7 @@ class Converter {
     if (options_.static_shape.empty() && shapes != source_.open_shapes)
       files = stage_open(stem + ".xml", format, ends);
     if (files.empty()) files = stage(std::move(fixed), stem + ".xml", format);
+    Watchdog::stand_down();
     const DeferredSignals signals;
     for (const auto& file : files) file->commit();
     return fmt::format("Wrote {0}.xml and {0}.bin.\n{1}{2}{3}", printable(stem), show("inputs", ends.inputs),

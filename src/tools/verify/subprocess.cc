@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "base/text.h"
+#include "base/watchdog.h"
 
 namespace thaw::core {
 namespace {
@@ -18,6 +19,11 @@ namespace {
 constexpr std::chrono::milliseconds kPollInterval{20};
 
 std::string reason(int error) { return std::generic_category().message(error); }
+
+void remove_folder(const std::filesystem::path& path) {
+  std::error_code ignored;
+  std::filesystem::remove_all(path, ignored);
+}
 
 pid_t spawn(Strings& words, const std::string& log) {
   std::vector<char*> pointers;
@@ -44,11 +50,12 @@ PrivateFolder::PrivateFolder() {
     panic("cannot make a temporary folder: {}; set TMPDIR", error ? error.message() : reason(errno));
   }
   path_ = pattern;
+  Watchdog::clean_up_with(this, [this] { remove_folder(path_); });
 }
 
 PrivateFolder::~PrivateFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
+  remove_folder(path_);
+  Watchdog::forget(this);
 }
 
 void stop_if_signalled() {
@@ -57,11 +64,16 @@ void stop_if_signalled() {
 
 std::string run_program(Strings words, const std::string& log) {
   const pid_t child = spawn(words, log);
+  Watchdog::clean_up_with(&child, [child] {
+    kill(child, SIGKILL);
+    waitpid(child, nullptr, 0);
+  });
   int status = 0;
   while (waitpid(child, &status, WNOHANG) == 0) {
     if (DeferredSignals::any_received()) kill(child, SIGKILL);
     std::this_thread::sleep_for(kPollInterval);
   }
+  Watchdog::forget(&child);
   stop_if_signalled();
   if (WIFSIGNALED(status)) return fmt::format("signal {}", WTERMSIG(status));
   return WEXITSTATUS(status) == 0 ? "" : fmt::format("exit status {}", WEXITSTATUS(status));
