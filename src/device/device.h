@@ -23,6 +23,7 @@ struct Buffer {
 };
 
 class Stream;
+struct Launch;  // device/launch.h
 
 // One piece of work for fixed shapes. It never changes, and several streams may enqueue it at once.
 class Routine {
@@ -69,6 +70,9 @@ class Device {
   virtual std::unique_ptr<Stream> make_stream() = 0;
   // Returns once another library's stream, numbered as in DLPack, has done what it holds now.
   virtual void wait_for(uintptr_t foreign_stream) = 0;
+
+  // One of Thaw's own kernels. It is cheap enough to call on every run.
+  virtual RoutinePtr make(const Launch& launch) = 0;
 };
 
 struct DeviceOptions {
