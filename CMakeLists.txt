@@ -5,6 +5,8 @@ include(CMakeDependentOption)
 option(THAW_RUNTIME_ONLY "Build only the library that reads plans, which needs no importer's dependencies" OFF)
 cmake_dependent_option(THAW_BUILD_PYTHON "Build the Python package" ON "NOT THAW_RUNTIME_ONLY" OFF)
 cmake_dependent_option(THAW_BUILD_TESTS "Build the C++ tests" ON "NOT THAW_RUNTIME_ONLY" OFF)
+cmake_dependent_option(THAW_BUILD_CUDA "Build the module for NVIDIA GPUs, if the toolkit and cuDNN are found" ON
+                       "NOT THAW_RUNTIME_ONLY;NOT CMAKE_CROSSCOMPILING" OFF)
 
 include(GNUInstallDirs)
 include(cmake/settings.cmake)
@@ -32,6 +34,9 @@ if(NOT THAW_RUNTIME_ONLY)
 endif()
 if(THAW_BUILD_PYTHON)
   add_subdirectory(src/python)
+endif()
+if(THAW_BUILD_CUDA)
+  add_subdirectory(src/cuda)
 endif()
 
 if(THAW_BUILD_TESTS)
