@@ -216,7 +216,12 @@ def _stand_in(topology: Topology, name: str) -> NodeDef:
     op, attr = (
         ("Identity", {"type": types[0]}) if len(types) == 1 else ("IdentityN", {"list": {"type": types}})
     )
-    return v1.NodeDef(name=name, op=op, input=map(str, outputs), attr={"T": attr})
+    return v1.NodeDef(name=name, op=op, input=map(str, outputs), attr=_attributes({"T": attr}))
+
+
+def _attributes(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The protobuf of TensorFlow 2.17 takes no dictionary as the value in a map."""
+    return {name: v1.AttrValue(**value) for name, value in fields.items()}
 
 
 def _types(topology: Topology, ports: Iterable[Port]) -> list[int]:
@@ -281,7 +286,7 @@ class _Segment:
             "precision": {"s": precision.encode()},
         }
         inputs = [*map(str, self.inputs), *(f"^{control}" for control in self._controls)]
-        return v1.NodeDef(name=name, op=ENGINE_OP, input=inputs, attr=attributes)
+        return v1.NodeDef(name=name, op=ENGINE_OP, input=inputs, attr=_attributes(attributes))
 
     def _model(self) -> bytes:
         """A frozen graph, whose last node lists its inputs and outputs as `thaw convert` has it."""
@@ -295,7 +300,7 @@ class _Segment:
                 "dtype": {"type": tensor.dtype.as_datatype_enum},
                 "shape": {"shape": tensor.shape.as_proto()},
             }
-            graph.node.add(name=name, op="Placeholder", attr=attributes)
+            graph.node.add(name=name, op="Placeholder", attr=_attributes(attributes))
         inputs = list(moved.values())
         moved |= {port: topology.constants[port.node] for port in self._copied}
         graph.node.extend(

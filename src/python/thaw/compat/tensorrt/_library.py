@@ -21,7 +21,13 @@ def load_op_library() -> None:
     library = _cached_library()
     if not library.exists():
         _build(library)
-    tf.load_op_library(str(library))
+    try:
+        tf.load_op_library(str(library))
+    except tf.errors.OpError as error:
+        raise InternalError(
+            f"TensorFlow {tf.__version__} cannot load the op ({error.message}); delete {library} to have it "
+            "compiled again, or use TensorFlow 2.17 or later"
+        ) from None
     connect = ctypes.CDLL(str(library)).thaw_engine_op_connect
     connect.argtypes, connect.restype = [ctypes.c_char_p], ctypes.c_char_p
     if failure := connect(os.fsencode(_thaw.__file__)):

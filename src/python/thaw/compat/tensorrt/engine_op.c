@@ -17,7 +17,8 @@ typedef struct TF_ShapeInferenceContext TF_ShapeInferenceContext;
 
 #include "tensorflow/c/kernels.h"
 #include "tensorflow/c/ops.h"
-#include "tensorflow/c/tf_tstring.h"
+/* For its inline functions: TensorFlow 2.17 does not export those of tf_tstring.h. */
+#include "tensorflow/core/platform/ctstring.h"
 #include "thaw_c.h"
 
 #define THAW_FUNCTIONS(X) \
@@ -145,7 +146,7 @@ static bool feed(thaw_call* call, const thaw_spec* spec, const TF_Tensor* input,
     tensor.data = strings = calloc(count + 1, sizeof(thaw_string));
     if (!is_allocated(strings, status)) return false;
     for (int64_t i = 0; i < count; ++i)
-      strings[i] = (thaw_string){TF_StringGetDataPointer(elements + i), TF_StringGetSize(elements + i)};
+      strings[i] = (thaw_string){TF_TString_GetDataPointer(elements + i), TF_TString_GetSize(elements + i)};
   }
   const bool is_fed = check(thaw.call_feed(call, spec->name, &tensor), status);
   free(strings);
@@ -166,7 +167,7 @@ static bool fetch(const thaw_call* call, const thaw_spec* spec, TF_OpKernelConte
   if (type == TF_STRING) {
     const thaw_string* strings = tensor.data;
     TF_TString* elements = TF_TensorData(output);
-    for (size_t i = 0; i < count; ++i) TF_StringCopy(elements + i, strings[i].data, strings[i].size);
+    for (size_t i = 0; i < count; ++i) TF_TString_Copy(elements + i, strings[i].data, strings[i].size);
   } else if (bytes > 0) {
     memcpy(TF_TensorData(output), tensor.data, bytes);
   }
