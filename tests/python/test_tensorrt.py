@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -124,8 +125,11 @@ def test_converter_v2_freezes_reference_variables(trt):
         y = layer(x, v1.Variable(WEIGHTS, use_resource=False))
         session.run(v1.global_variables_initializer())
         v1.saved_model.simple_save(session, "in", {"x": x}, {"y": y})
-    converted = trt.TrtGraphConverterV2("in").convert()
-    assert_allclose(converted(x=tf.constant(X))["y"], expected_layer(X), atol=1e-5)
+    converter = trt.TrtGraphConverterV2("in")
+    converted = converter.convert()
+    converter.save("out")
+    for function in (converted, tf.saved_model.load("out").signatures["serving_default"]):
+        assert_allclose(function(x=tf.constant(X))["y"], expected_layer(X), atol=1e-5)
 
 
 @pytest.mark.parametrize("has_state", [False, True])
@@ -197,6 +201,62 @@ def test_converter_v2(trt):
     assert loaded.signatures["other"]()["count"] == 13
 
 
+def test_converter_v2_does_not_freeze_what_another_signature_writes(trt):
+    module = tf.Module()
+    module.w = tf.Variable(0 * WEIGHTS)
+    bodies = {"serving_default": lambda x: layer(x, module.w), "set": lambda x: module.w.assign(x)}
+    specs = [tf.TensorSpec([2, 2], name="x")]
+    tf.saved_model.save(module, "in", {k: tf.function(f, specs, autograph=False) for k, f in bodies.items()})
+    converter = trt.TrtGraphConverterV2("in")
+    converter.convert()
+    converter.save("out")
+    loaded = tf.saved_model.load("out")
+    loaded.signatures["set"](x=tf.constant(WEIGHTS))
+    results = loaded.signatures["serving_default"](x=tf.constant(X))
+    assert_allclose(results["output_0"], expected_layer(X), atol=1e-5)
+
+
+def saved_inputs(folder, signature):
+    with v1.Session(graph=tf.Graph()) as session:
+        return v1.saved_model.load(session, ["serve"], folder).signature_def[signature].inputs
+
+
+def test_converter_v2_keeps_keys_that_python_spells_and_sorts_otherwise(trt):
+    specs = [tf.TensorSpec([2, 2], name=key) for key in ("x-1", "x2")]
+    tf.saved_model.save(tf.Module(), "in", tf.function(lambda a, b: layer(a) - b, specs, autograph=False))
+    converter = trt.TrtGraphConverterV2("in")
+    converted = converter.convert()
+    converter.save("out")
+    assert set(saved_inputs("out", "serving_default")) == {"x-1", "x2"}
+    for function in (converted, tf.saved_model.load("out").signatures["serving_default"]):
+        results = function(**{"x-1": tf.constant(X), "x2": tf.constant(WEIGHTS)})
+        assert_allclose(results["output_0"], expected_layer(X) - WEIGHTS, atol=1e-5)
+
+
+@pytest.mark.thorough
+def test_converter_v2_saves_the_keys_and_sparse_inputs_of_tensorflow_1(trt):
+    with new_graph(), v1.Session(config=SESSION_CONFIG) as session:
+        inputs = {"x:0": v1.placeholder(tf.float32, [2, 2]), "s": v1.sparse_placeholder(tf.float32)}
+        y = layer(inputs["x:0"], v1.Variable(WEIGHTS)) + tf.sparse.to_dense(inputs["s"])
+        session.run(v1.global_variables_initializer())
+        signature = v1.saved_model.predict_signature_def(inputs, {"y:0": y})
+        builder = v1.saved_model.Builder("in")
+        builder.add_meta_graph_and_variables(
+            session, ["serve"], {"serving_default": signature, "other": signature}
+        )
+        builder.save()
+    arrays = {"x:0": X, "s_indices": np.int64([[0, 1]]), "s_values": [5.0], "s_dense_shape": np.int64([2, 2])}
+    converter = trt.TrtGraphConverterV2("in")
+    converter.convert()
+    converter.build(lambda: [arrays])
+    converter.save("out")
+    loaded = tf.saved_model.load("out")
+    for name in ("serving_default", "other"):
+        assert set(saved_inputs("out", name)) == set(arrays)
+        results = loaded.signatures[name](**{key: tf.constant(array) for key, array in arrays.items()})
+        assert_allclose(results["y:0"], expected_layer(X) + np.float32([[0, 5], [0, 0]]), atol=1e-5)
+
+
 def test_each_engine_of_a_function_has_its_own_weights(trt):
     module = tf.Module()
     module.w = tf.Variable(WEIGHTS)
@@ -230,7 +290,7 @@ def test_int8_is_calibrated(trt):
         assert 1e-4 < np.abs(result - expected).max() / expected.max() < 0.05
 
 
-def test_options(trt):
+def test_options(trt, capsys):
     with new_graph() as graph:
         tf.identity(layer(v1.placeholder(tf.float32, [None, 2], "x")), "y")
     source = graph.as_graph_def()
@@ -238,6 +298,8 @@ def test_options(trt):
     # In the order of TensorFlow 2, which has no session_config.
     converted = trt.TrtGraphConverter(None, None, None, source, ["Tanh"], 1, 1 << 20, "FP32").convert()
     assert sorted(ops_of(converted)) == ["Placeholder", "Tanh", "ThawEngine"]
+    trt.create_inference_graph(source, ["y"], precision_mode="INT8")
+    assert "stays in FP32: it has no FakeQuant ops; calibrate it with" in capsys.readouterr().err
     with pytest.raises(ValueError, match="FP64"):
         trt.create_inference_graph(source, ["y"], precision_mode="FP64")
     with pytest.raises(ValueError, match="did you mean"):
@@ -266,6 +328,29 @@ numpy.save("y.npy", serve(x=tf.constant({X.tolist()}), word=tf.constant("two"))[
     assert done.returncode == 0, done.stderr
     assert "cannot run the C compiler" in done.stdout
     assert_allclose(np.load("y.npy"), expected, atol=1e-5)
+
+
+@pytest.mark.slow
+def test_two_processes_may_compile_the_op_at_once(trt, tmp_path):
+    with new_graph() as graph:
+        tf.identity(layer(v1.placeholder(tf.float32, [2, 2], "x")), "y")
+    trt.create_inference_graph(graph.as_graph_def(), ["y"], output_saved_model_dir="out")
+    # Neither compiles until both have found the cache empty.
+    Path("meet.sh").write_text("""
+        mkdir -p met && touch met/$$
+        for _ in $(seq 600); do [ $(ls met | wc -l) = 2 ] && exec cc "$@"; sleep 0.1; done
+        exit 1""")
+    code = f"""
+import thaw.compat.tensorrt, tensorflow as tf
+model = tf.saved_model.load("out")
+print(*model.signatures["serving_default"](x=tf.constant({X.tolist()}))["y"].numpy().flat)
+"""
+    environment = {"XDG_CACHE_HOME": str(tmp_path / "empty"), "CC": "sh meet.sh"}
+    with ThreadPoolExecutor(2) as pool:
+        for done in pool.map(lambda _: in_new_process(code, **environment), range(2)):
+            assert done.returncode == 0, done.stderr
+            assert_allclose(np.float32(done.stdout.split()), expected_layer(X).flat, atol=1e-5)
+    assert len(os.listdir("empty/thaw")) == 1
 
 
 def random_block(random, tensors, depth):

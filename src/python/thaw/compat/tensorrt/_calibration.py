@@ -29,7 +29,10 @@ def narrow(graph: GraphDef, engines: Collection[str], samples: Sequence[Mapping[
             with tempfile.TemporaryDirectory() as folder:
                 _narrow(node, [sample[node.name] for sample in samples], Path(folder))
         except (InputError, UnsupportedError) as error:
-            _note(f"{node.name} stays in FP32: {str(error).removeprefix(f'{folder}/model.pb: ')}")
+            reason = str(error).removeprefix(f"{folder}/model.pb: ")
+            if not samples and "--calibrate" in reason:
+                reason = "it has no FakeQuant ops; calibrate it with TrtGraphConverter or TrtGraphConverterV2"
+            _note(f"{node.name} stays in FP32: {reason}")
 
 
 def _narrow(engine: NodeDef, samples: list[Sequence[Any]], folder: Path) -> None:

@@ -1,7 +1,7 @@
 """Converts a signature of a SavedModel that TensorFlow 2 has loaded."""
 
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,17 +20,19 @@ from ._graphs import (
     updated_variables,
     v1,
 )
+from ._signatures import in_order, input_keys, with_inputs_of
 
 
-def convert_function(function: Any, converter: Converter, int8_samples: Iterable[Any] | None) -> Any:
-    """It takes its inputs by name or in order. It shares the variables that it writes, and its tables."""
+def convert_function(
+    signatures: Mapping[str, Any], key: str, converter: Converter, int8_samples: Iterable[Any] | None
+) -> Any:
+    """The result shares the tables, and the variables that any of the signatures writes."""
+    function = signatures[key]
     graph = function.graph.as_graph_def()
-    names = sorted(function.structured_input_signature[1])
+    names = input_keys(function)
     arguments = function.inputs[: len(function.inputs) - len(function.captured_inputs)]
-    outputs = [tensor.name for tensor in function.outputs]
-    needed = needed_by(graph, outputs)
-    fetches = outputs + [op.name for op in function.graph.control_outputs if op.name not in needed]
-    captures = _freeze_captures(function, graph, fetches)
+    fetches = _roots(function, graph)
+    captures = _freeze_captures(function, graph, set().union(*map(_written_by, signatures.values())))
     inputs = [*(tensor.name for tensor in arguments), *captures]
     graph = converter.convert(prepare(graph, fetches + inputs), [Use(fetches, inputs)], {})
     if int8_samples is not None:
@@ -40,22 +42,12 @@ def convert_function(function: Any, converter: Converter, int8_samples: Iterable
     converted = _as_function(graph, inputs, fetches)
 
     def signature(*feeds: Any) -> Any:
-        results = converted(*feeds, *captures.values())[: len(outputs)]
+        results = converted(*feeds, *captures.values())[: len(function.outputs)]
         for result, original in zip(results, function.outputs, strict=True):
             result.set_shape(original.shape)
         return tf.nest.pack_sequence_as(function.structured_outputs, results, expand_composites=True)
 
-    specs = [
-        tf.TensorSpec(tensor.shape, tensor.dtype, name) for name, tensor in zip(names, arguments, strict=True)
-    ]
-    return tf.function(signature, autograph=False).get_concrete_function(*specs)
-
-
-def in_order(feeds: Any, names: Sequence[str]) -> list[Any]:
-    """The tensors of a dictionary, a list or a single array."""
-    if isinstance(feeds, Mapping):
-        feeds = [feeds[name] for name in names]
-    return [tf.convert_to_tensor(feed) for feed in (feeds if isinstance(feeds, list | tuple) else [feeds])]
+    return with_inputs_of(function, signature)
 
 
 def _as_function(graph: GraphDef, inputs: list[str], fetches: Any) -> Any:
@@ -64,25 +56,44 @@ def _as_function(graph: GraphDef, inputs: list[str], fetches: Any) -> Any:
     return imported.prune(*tf.nest.map_structure(imported.graph.as_graph_element, (inputs, fetches)))
 
 
-def _freeze_captures(function: Any, graph: GraphDef, roots: list[str]) -> dict[str, Any]:
-    """Gives the captured tensors that did not become constants, by the tensor that is fed each."""
+def _roots(function: Any, graph: GraphDef) -> list[str]:
+    """Its outputs, and then its other effects."""
+    outputs = [tensor.name for tensor in function.outputs]
+    needed = needed_by(graph, outputs)
+    return outputs + [op.name for op in function.graph.control_outputs if op.name not in needed]
+
+
+def _captures(function: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The captured tensors, and the variables among them, by the node that is fed each."""
     placeholders = function.inputs[len(function.inputs) - len(function.captured_inputs) :]
     captures = {
         inner.op.name: outer for inner, outer in zip(placeholders, function.captured_inputs, strict=True)
     }
     by_handle = {id(variable.handle): variable for variable in function.variables}
-    variables = {name: by_handle[id(outer)] for name, outer in captures.items() if id(outer) in by_handle}
-    trial = v1.GraphDef()
-    trial.CopyFrom(graph)
-    for node in trial.node:
+    return captures, {
+        name: by_handle[id(outer)] for name, outer in captures.items() if id(outer) in by_handle
+    }
+
+
+def _written_by(function: Any) -> set[int | str]:
+    """The identities of its variables' handles, and the names of its TensorFlow 1 variables."""
+    graph = function.graph.as_graph_def()
+    captures, variables = _captures(function)
+    for node in graph.node:
         if node.name in variables:
             node.op = "VarHandleOp"
             node.attr["dtype"].type = variables[node.name].dtype.as_datatype_enum
-    updated = updated_variables(trial, roots)
+    updated = updated_variables(graph, _roots(function, graph))
+    return {id(captures[name]) if name in captures else name for name in updated}
+
+
+def _freeze_captures(function: Any, graph: GraphDef, written: set[int | str]) -> dict[str, Any]:
+    """Gives the captured tensors that did not become constants, by the tensor that is fed each."""
+    captures, variables = _captures(function)
     for node in graph.node:
         if node.op in ("Variable", "VariableV2"):
             # TensorFlow 2 finds a reference variable by its node's name, which a call changes.
-            if node.name in updated:
+            if node.name in written:
                 raise UnsupportedError(
                     f"the model writes {node.name!r}, a TensorFlow 1 variable; use TrtGraphConverter"
                 )
@@ -92,7 +103,9 @@ def _freeze_captures(function: Any, graph: GraphDef, roots: list[str]) -> dict[s
             make_constant(node, value.numpy(), value.dtype)
         value = variables.get(node.name, captures.get(node.name))
         # A string may be the path of an asset, which changes when the model moves.
-        if value is None or node.name in updated or value.dtype in (tf.resource, tf.variant, tf.string):
+        if value is None or value.dtype in (tf.resource, tf.variant, tf.string):
+            continue
+        if id(captures[node.name]) in written:
             continue
         make_constant(node, value.numpy(), value.dtype)
         del captures[node.name]

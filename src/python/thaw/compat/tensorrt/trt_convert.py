@@ -13,13 +13,18 @@ from ..._errors import InputError
 from .. import _note
 from ._calibration import engine_inputs, narrow
 from ._engines import Converter
-from ._function_models import convert_function, in_order
+from ._function_models import convert_function
 from ._graphs import GraphDef, needed_by
 from ._session_models import SessionModel, convert_graph_def, convert_saved_model
+from ._signatures import in_order, input_keys, save_with
 
 __all__ = [
     "DEFAULT_TRT_CONVERSION_PARAMS",
     "DEFAULT_TRT_MAX_WORKSPACE_SIZE_BYTES",
+    "PROFILE_STRATEGY_IMPLICIT_BATCH_MODE_COMPATIBLE",
+    "PROFILE_STRATEGY_OPTIMAL",
+    "PROFILE_STRATEGY_RANGE",
+    "PROFILE_STRATEGY_RANGE_OPTIMAL",
     "TrtConversionParams",
     "TrtGraphConverter",
     "TrtGraphConverterV2",
@@ -31,6 +36,11 @@ _Folder: TypeAlias = str | os.PathLike[str]
 _Method = TypeVar("_Method", bound=Callable[..., None])
 
 DEFAULT_TRT_MAX_WORKSPACE_SIZE_BYTES = 1 << 30
+
+PROFILE_STRATEGY_RANGE = "Range"
+PROFILE_STRATEGY_OPTIMAL = "Optimal"
+PROFILE_STRATEGY_RANGE_OPTIMAL = "Range+Optimal"
+PROFILE_STRATEGY_IMPLICIT_BATCH_MODE_COMPATIBLE = "ImplicitBatchModeCompatible"
 
 
 class TrtPrecisionMode:
@@ -215,7 +225,7 @@ class TrtGraphConverterV2:
                 )
             samples = calibration_input_fn() if calibration_input_fn else []
             self._converted = convert_function(
-                signatures[self._key], self._converter, samples if self._is_int8 else None
+                signatures, self._key, self._converter, samples if self._is_int8 else None
             )
             _report(self._converter)
         return self._converted
@@ -224,9 +234,7 @@ class TrtGraphConverterV2:
         """Runs the converted signature on each list, dictionary or single tensor that `input_fn` yields."""
         self._require_converted("build")
         for feeds in input_fn():
-            self._converted(
-                *in_order(feeds, [spec.name for spec in self._converted.structured_input_signature[0]])
-            )
+            self._converted(*in_order(feeds, input_keys(self._model.signatures[self._key])))
 
     def save(
         self, output_saved_model_dir: _Folder, save_gpu_specific_engines: bool = True, options: Any = None
@@ -234,8 +242,7 @@ class TrtGraphConverterV2:
         """Writes the SavedModel with the converted signature in the place of the original."""
         self._require_converted("save")
         _note_idle(save_gpu_specific_engines=not save_gpu_specific_engines)
-        signatures = {**self._model.signatures, self._key: self._converted}
-        tf.saved_model.save(self._model, os.fspath(output_saved_model_dir), signatures, options)
+        save_with(self._model, {self._key: self._converted}, os.fspath(output_saved_model_dir), options)
 
     def summary(
         self, line_length: int = 160, detailed: bool = True, print_fn: Callable[[str], Any] | None = None
