@@ -90,6 +90,30 @@ def test_requests_copy_their_frames_and_a_callback_may_start_the_next(xml, wante
     assert_allclose(results, wanted, atol=1e-5)
 
 
+def test_filling_a_busy_request_does_not_change_its_run(xml, wanted, monkeypatch):
+    request = IECore().load_network(xml).requests[0]
+    buffer, run_async = request.inputs["input"], thaw.Session.run_async
+
+    def overtaken(session, feeds):
+        buffer[:] = PLANES[1]
+        return run_async(session, feeds)
+
+    monkeypatch.setattr(thaw.Session, "run_async", overtaken)
+    request.async_infer({"input": PLANES[0]})
+    assert_allclose(request.outputs["probabilities"], wanted[:1], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("precision", "expected"), [("U8", [0, 7, 255, 255]), ("I32", [-3, 7, 300, 2**31 - 1])]
+)
+def test_an_integer_output_saturates(precision, expected):
+    write_graph(Path("m.pb"), lambda: tf.negative(v1.placeholder(tf.float32, [4], "x"), "y"))
+    mo("m.pb")
+    net = IENetwork("m.xml")
+    net.outputs["y"].precision = precision
+    assert IECore().load_network(net).infer({"x": [3, -7, -300, -1e30]})["y"].tolist() == expected
+
+
 def test_a_request_is_not_ready_until_its_callback_has_run(xml):
     exec_net = IECore().load_network(xml)
     may_end, caller = threading.Event(), threading.get_ident()
@@ -152,8 +176,11 @@ def test_sizes_that_were_folded_cannot_change(xml):
         assert net.inputs["input"].shape == [1, 3, 64, 64]
 
 
-def test_a_batch_that_is_built_in_cannot_change():
-    write_graph(Path("m.pb"), lambda: tf.reshape(v1.placeholder(tf.float32, [1, 2, 2], "x"), [1, -1], "y"))
+@pytest.mark.parametrize("then", [tf.negative, lambda rows: tf.reduce_mean(rows, 1)])
+def test_a_batch_that_is_built_in_cannot_change(then):
+    write_graph(
+        Path("m.pb"), lambda: then(tf.reshape(v1.placeholder(tf.float32, [1, 2, 2], "x"), [1, -1, 2]))
+    )
     mo("m.pb")
     with pytest.raises(thaw.UnsupportedError, match="batch of 1 built in"):
         IENetwork("m.xml").batch_size = 2
@@ -164,6 +191,7 @@ def test_any_layer_can_become_an_output(xml):
     first = next(layer for layer in net.layers.values() if layer.type == "Subtract")
     assert "input" in first.parents
     assert first.name in net.layers["input"].children
+    assert net.layers[first.parents[0]].out_data[0].shape == [1, 3, 64, 64]
     net.add_outputs(first.name)
     outputs = IECore().load_network(net, "CPU").infer({"input": PLANES[0]})
     assert outputs.keys() == {first.name, "probabilities"}
@@ -196,6 +224,7 @@ def test_plugins_are_never_opened_and_each_idle_option_gets_a_line(xml, wanted, 
         (lambda net, run: IEPlugin("TPU"), thaw.InputError, "no device"),
         (lambda net, run: IENetwork("absent.xml", "absent.bin"), thaw.InputError, "absent.xml"),
         (lambda net, run: setattr(net.inputs["input"], "layout", "NHWC"), thaw.UnsupportedError, "transpose"),
+        (lambda net, run: setattr(net.layers["input"], "params", {}), thaw.UnsupportedError, "params"),
         (lambda net, run: net.input_info["input"].preprocess_info, thaw.UnsupportedError, "resize"),
         (lambda net, run: run.requests[0].set_batch(2), thaw.UnsupportedError, "batch_size"),
     ],

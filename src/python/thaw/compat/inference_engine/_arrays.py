@@ -31,6 +31,17 @@ def precision_of(dtype: np.dtype[Any]) -> str:
     raise thaw.UnsupportedError(f"the Inference Engine had no tensors of {dtype}; use thaw.load")
 
 
+def saturated(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """A cast in which a number that an integer type cannot hold becomes its least or its greatest."""
+    if dtype.kind not in "iu" or np.can_cast(array.dtype, dtype):
+        return array.astype(dtype, copy=False)
+    limits, wide = np.iinfo(dtype), array.astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        result = array.astype(dtype)
+    result[wide <= limits.min], result[wide >= limits.max] = limits.min, limits.max
+    return result
+
+
 def layout_of(rank: int) -> str:
     return _LAYOUTS[rank] if rank < len(_LAYOUTS) else "BLOCKED"
 

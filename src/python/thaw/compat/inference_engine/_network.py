@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 from xml.etree import ElementTree
 
 import thaw
@@ -20,29 +20,51 @@ File: TypeAlias = str | bytes | os.PathLike[str]
 Output: TypeAlias = str | tuple[str, int]
 
 
+class LayerOutput(NamedTuple):
+    shape: list[int]
+    precision: str
+
+
 @dataclass
 class Layer:
-    """As the file has it. Setting an attribute changes nothing in the network."""
+    """As the file has it."""
 
     name: str
     type: str
     params: Mapping[str, str]
-    shape: list[int]
-    precision: str
+    out_data: list[LayerOutput]
     parents: list[str] = field(default_factory=list)
     children: list[str] = field(default_factory=list)
     affinity: str = ""
 
+    @property
+    def shape(self) -> list[int]:
+        return self.out_data[0].shape if self.out_data else []
+
+    @property
+    def precision(self) -> str:
+        return self.out_data[0].precision if self.out_data else "UNSPECIFIED"
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name == "params" and name in vars(self):
+            raise thaw.UnsupportedError("changing a layer's params is not supported; change them in the .xml")
+        super().__setattr__(name, value)
+
+
+def _read_output(port: ElementTree.Element) -> LayerOutput:
+    dims = [dim.text or "" for dim in port.iterfind("dim")]
+    return LayerOutput(
+        [int(dim) if dim.strip().isdecimal() else -1 for dim in dims], port.get("precision", "FP32")
+    )
+
 
 def _read_layer(element: ElementTree.Element) -> Layer:
-    data, port = element.find("data"), element.find("output/port")
-    dims = [] if port is None else [dim.text or "" for dim in port.iterfind("dim")]
+    data = element.find("data")
     return Layer(
         element.get("name", ""),
         element.get("type", "").replace("Parameter", "Input"),
         MappingProxyType({} if data is None else data.attrib),
-        [int(dim) if dim.strip().isdecimal() else -1 for dim in dims],
-        "UNSPECIFIED" if port is None else port.get("precision", "FP32"),
+        [_read_output(port) for port in element.iterfind("output/port")],
     )
 
 
@@ -63,6 +85,10 @@ def _read_xml(path: str) -> ElementTree.Element:
         return ElementTree.parse(path).getroot()
     except (ElementTree.ParseError, IsADirectoryError):
         return ElementTree.Element("net")
+
+
+def _is_table(shape: list[int]) -> bool:
+    return len(shape) == 4 and shape[:2] == [1, 1] and shape[3] == 7
 
 
 def _ports(specs: Sequence[thaw.TensorSpec], earlier: Mapping[str, Port]) -> dict[str, Port]:
@@ -110,8 +136,11 @@ class IENetwork:
         """By name. Every input and output is among them, under the name that `inputs` and `outputs` use."""
         layers = dict(self._layers)
         for name, port in (self._outputs | self._inputs).items():
-            unnamed = Layer(name, "Input" if name in self._inputs else "Output", {}, [], port.precision)
-            layers[name] = replace(layers.get(name, unnamed), shape=port.shape)
+            unnamed = Layer(name, "Input" if name in self._inputs else "Output", {}, [])
+            layer = layers.get(name, unnamed)
+            layers[name] = replace(
+                layer, out_data=[LayerOutput(port.shape, port.precision), *layer.out_data[1:]]
+            )
         # Scripts find the table by this type.
         if (table := self._notes.get("detection_table")) in layers:
             layers[table].type = "DetectionOutput"
@@ -192,13 +221,17 @@ class IENetwork:
         before = self.batch_size
         ports = _ports(model.inputs, {})
         after = next((port.shape[0] for port in ports.values() if len(port.shape) > 1), 1)
-        for name, port in _ports(model.outputs, {}).items():
-            old, new = self._outputs[name].shape, port.shape
-            is_table = len(new) == 4 and new[:2] == [1, 1] and new[3] == 7
-            if before != after and not is_table and old != new and old[:1] == new[:1] == [before]:
+        if before in (after, -1):
+            return
+        shapes = {name: port.shape for name, port in _ports(model.outputs, {}).items()}
+        # Beside outputs that follow the batch, one that stays as it was is a constant, such as anchors.
+        any_follows = any(_is_table(new) or new[:1] != [before] for new in shapes.values())
+        for name, new in shapes.items():
+            old = self._outputs[name].shape
+            if old[:1] == new[:1] == [before] and not _is_table(new) and (old != new or not any_follows):
                 raise thaw.UnsupportedError(
                     f"the network has a batch of {before} built in: {name!r} would be {new} for a batch of "
-                    f"{after}; feed that many pictures at a time"
+                    f"{after}; feed it {before} at a time, or convert the model again for that batch"
                 )
 
     def _snapshot(self, threads: int) -> tuple[thaw.Model, dict[str, Port], dict[str, Port]]:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 import thaw
 
 from .. import _note
-from ._arrays import Blob, Port, as_blob, dtype_of
+from ._arrays import Blob, Port, as_blob, dtype_of, saturated
 from ._network import IENetwork
 from ._recipe import RecipeGuard
 
@@ -138,13 +138,13 @@ class InferRequest:
                 f"{array.dtype}{list(array.shape)}{advice}"
             ) from None
 
-    def _begin(self, inputs: Inputs) -> Arrays:
+    def _begin(self, inputs: Inputs, *, copies: bool) -> Arrays:
         with self._changed:
             self._changed.wait_for(self._has_ended)
             for name, value in (inputs or {}).items():
                 self._fill(name, np.asarray(value))
             self._guard.check(self._inputs, stacklevel=4)
-            feeds = {name: a.astype(self._input_types[name], copy=False) for name, a in self._inputs.items()}
+            feeds = {name: a.astype(self._input_types[name], copy=copies) for name, a in self._inputs.items()}
             self._status, self._error = StatusCode.RESULT_NOT_READY, None
             self._started = time.perf_counter()
             return feeds
@@ -154,7 +154,7 @@ class InferRequest:
         try:
             results = outputs()
             self._outputs = {
-                name: results[name].astype(dtype_of(port.precision), copy=False)
+                name: saturated(results[name], dtype_of(port.precision))
                 for name, port in self._output_ports.items()
             }
             status = StatusCode.OK
@@ -166,12 +166,13 @@ class InferRequest:
             self._changed.notify_all()
 
     def _infer(self, inputs: Inputs) -> Arrays:
-        feeds = self._begin(inputs)
+        feeds = self._begin(inputs, copies=False)
         self._end(lambda: self._session.run(feeds))
         return self.outputs
 
     def _start(self, inputs: Inputs) -> None:
-        self._session.run_async(self._begin(inputs)).add_done_callback(self._finish)
+        # The caller may fill the arrays with the next frame at once.
+        self._session.run_async(self._begin(inputs, copies=True)).add_done_callback(self._finish)
 
     def _finish(self, future: Future[Arrays]) -> None:
         self._threads_in_callback.append(threading.get_ident())
