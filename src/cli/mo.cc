@@ -4,6 +4,8 @@
 
 #include <getopt.h>
 
+#include <cstdlib>
+
 #include "base/text.h"
 #include "cli/compat.h"
 #include "cli/output.h"
@@ -70,19 +72,25 @@ constexpr std::array kRetired{
     Retired{"tensorboard_logdir=", false, "`thaw inspect --html` shows the graph"},
     Retired{"move_to_preprocess", false, "the mean is subtracted in the graph"},
     Retired{"keep_shape_ops", false, "they are kept unless you give --static_shape"},
-    Retired{"generate_experimental_IR_V10", false, "Thaw writes version 11"},
+    Retired{"generate_experimental_IR_V10 legacy_ir_generation", false, "Thaw writes version 11"},
     Retired{"generate_deprecated_IR_V2 generate_deprecated_IR_V7", true, "Thaw writes only version 11"},
     Retired{"tensorflow_object_detection_api_pipeline_config=", true,
             "leave it out for the model's own outputs, or use `thaw convert --detections table`"},
     Retired{"tensorflow_custom_operations_config_update= transform=", true, "leave it out"},
     Retired{"layout= source_layout= target_layout=", true,
             "the IR is channels-first, or with --disable_nhwc_to_nchw as the model is"},
-    Retired{"input_proto= d= k= caffe_parser_path= mean_file= mean_file_offsets= disable_omitting_optional "
-            "enable_flattening_nested_params input_symbol= nd_prefix_name= pretrained_model_name= "
+    Retired{"input_proto= d= k= caffe_parser_path= mean_file= mf= mean_file_offsets= mo= "
+            "disable_omitting_optional enable_flattening_nested_params input_symbol= nd_prefix_name= "
+            "pretrained_model_name= "
             "save_params_from_nd legacy_mxnet_model enable_ssd_gluoncv counts= remove_output_softmax "
             "remove_memory",
             true, "it is for Caffe, MXNet or Kaldi, which Thaw does not read"},
 };
+
+constexpr std::array kPaths{
+    &Options::input_model,      &Options::saved_model_dir,        &Options::input_meta_graph,
+    &Options::input_checkpoint, &Options::transformations_config, &Options::anchors,
+    &Options::output_dir};
 
 constexpr std::string_view kOthers = "help h version silent compress_to_fp16";
 
@@ -156,6 +164,12 @@ std::vector<Given> read_options(Strings typed) {
   require(optind >= std::ssize(typed), "did not expect anything after --");
   return given;
 }
+
+// A shell leaves the ~ of --output_dir=~/ir alone, and Model Optimizer expanded it.
+void expand_home(std::string& path) {
+  const char* home = std::getenv("HOME");
+  if (home && (path == "~" || path.starts_with("~/"))) path.replace(0, 1, home);
+}
 // NOLINTEND(concurrency-mt-unsafe)
 
 std::string help() {
@@ -205,6 +219,7 @@ void mo_command(const Strings& words) {
       refuse("--{} is not supported; {}", spelling.name, spelling.retired->reason);
     tell(fmt::format("note: --{} is ignored; {}", spelling.name, spelling.retired->reason));
   }
+  for (const auto path : kPaths) expand_home(options.*path);
   const std::string report = mo::convert(options, tell);
   if (!is_silent) print(report);
 }

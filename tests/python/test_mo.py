@@ -219,6 +219,32 @@ def test_five_dimensions_are_channels_first_too():
     assert_array_equal(infer("m.xml", x=x)["y"], -x / np.reshape([1, 2, 4], (3, 1, 1, 1)))
 
 
+def test_every_reader_of_an_input_gets_it_preprocessed():
+    def build():
+        x = v1.placeholder(tf.float32, NHWC.shape, "x")
+        tf.identity(x, "same")
+        tf.identity(tf.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, y + x), [0, x])[1], "thrice")
+
+    mo(write_graph(Path("m.pb"), build), "--mean_values=[1,2,3]", "--scale=2", "--reverse_input_channels")
+    got, wanted = infer("m.xml", x=NCHW), ((NHWC[..., ::-1] - [1, 2, 3]) / 2).transpose(0, 3, 1, 2)
+    assert_allclose([got["same"], got["thrice"]], [wanted, 3 * wanted], rtol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [None, [None] * 4])
+def test_channels_that_are_not_known_cannot_be_reversed(shape):
+    write_graph(Path("m.pb"), lambda: tf.negative(v1.placeholder(tf.float32, shape, "x"), "y"))
+    assert "give --input_shape" in mo("m.pb", "--reverse_input_channels", status=2).stderr
+    grey = mo("m.pb", "--reverse_input_channels", "--input_shape=[1,4,5,1]", "--silent")
+    assert "does nothing" in grey.stderr
+
+
+def test_a_tilde_after_an_equals_sign_is_the_home_folder(doubling, monkeypatch):
+    monkeypatch.setenv("HOME", str(doubling.parent))
+    command("mo", "--input_model=~/doubling.pb", "--output_dir=~/ir")
+    assert (doubling.parent / "ir/doubling.xml").exists()
+    assert os.listdir() == []
+
+
 def test_a_cut_needs_its_port(doubling):
     mo(doubling, "--input", "y:0", "--input_shape=[1,4,5,3]")
     assert_array_equal(infer("doubling.xml", y=NCHW - 100)["z"], np.maximum(NCHW - 100, 0))
@@ -311,13 +337,14 @@ def test_a_failure_names_its_cause_and_leaves_nothing(doubling, words, status, m
 
 
 def test_a_config_that_exists_must_have_the_usual_settings():
-    def convert(threshold, status):
-        settings = {"custom_attributes": {"nms_threshold": threshold, "top_k": 6000}}
+    def convert(threshold, status, top_k=6000):
+        settings = {"custom_attributes": {"nms_threshold": threshold, "top_k": top_k}}
         text = json.dumps([{"id": "RetinaNetFilteredDetectionsReplacement", **settings}])
         Path("mine.json").write_text(text, encoding="utf-8-sig")
         return mo(RETINANET, *SMALL, "--transformations_config", "mine.json", status=status)
 
     assert "nms_threshold" in convert(0.3, 3).stderr
+    assert "top_k" in convert(0.5, 3, top_k=10).stderr
     assert "DetectionOutput" in convert(0.5, 0).stdout
 
 

@@ -15,7 +15,8 @@ using Json = nlohmann::json;
 
 // Those of the original file that decide which boxes come out.
 constexpr std::string_view kUsualSettings =
-    R"({"confidence_threshold": 0.05, "keep_top_k": 300, "nms_threshold": 0.5, "variance": [0.2, 0.2, 0.2, 0.2]})";
+    R"({"code_type": "caffe.PriorBoxParameter.CORNER", "confidence_threshold": 0.05, "keep_top_k": 300,
+        "nms_threshold": 0.5, "top_k": 6000, "variance": [0.2, 0.2, 0.2, 0.2]})";
 
 // The file's list of transformations; empty if there is no such file.
 Json read_transformations(const std::string& path) {

@@ -102,12 +102,16 @@ std::vector<Preprocessing> find_preprocessing(const Options& options, const Sign
   std::vector<Preprocessing> all;
   for (const ArraySpec& input : signature.inputs) {
     Preprocessing& steps = all.emplace_back();
-    if (input.shape.rank() <= 0) continue;
-    steps.channel_axis = find_channel_axis(input.shape, is_channels_last);
+    if (input.shape.rank() > 0) steps.channel_axis = find_channel_axis(input.shape, is_channels_last);
+    const bool may_be_colours =
+        !input.shape.has_rank() || (input.shape.rank() >= 4 && input.shape[steps.channel_axis] == kUnknown);
+    require(!reverses || !may_be_colours || !(is_float(input.dtype) || input.dtype == DType::uint8),
+            "--reverse_input_channels needs to know the channels of {}, which is {}; give --input_shape",
+            quote(input.name), describe_type(input));
     steps.reverses = reverses && input.shape.rank() >= 3 && input.shape[steps.channel_axis] == kColours;
   }
   if (reverses && std::ranges::none_of(all, &Preprocessing::reverses)) {
-    notify("note: --reverse_input_channels does nothing, as no input is known to have three channels");
+    notify("warning: --reverse_input_channels does nothing, as no input has three channels");
   }
   with_context([] { return "--mean_values"; },
                [&] { assign(options.mean_values, &Preprocessing::mean, signature, all); });

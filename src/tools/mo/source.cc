@@ -129,8 +129,8 @@ void refuse_cuts_before_nodes(const Strings& inputs, const ImportReport& report)
     const auto node = std::ranges::find(report.outline, name, &SavedNode::name);
     if (node == report.outline.end() || is_one_of(node->op, kOpsThatGiveWhatIsFed)) continue;
     refuse(
-        "--input {} asks to feed what that {} reads, which is not supported; name a tensor with its "
-        "port, as in {} for what the node gives",
+        "--input {} asks to feed what that {} reads, which is not supported; name that tensor with its "
+        "port, or {} to feed what the node gives and leave the node out",
         quote(name), printable(node->op), quote(name + ":0"));
   }
 }
