@@ -30,6 +30,7 @@ class Memory : public std::enable_shared_from_this<Memory> {
 
  private:
   struct Shelf;
+  std::shared_ptr<void> allocate_raw(size_t bytes);
   std::shared_ptr<void> counted(std::shared_ptr<void> block);
 
   std::shared_ptr<Device> device_;

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "ops/list_elements.h"
+
 namespace thaw::core {
 namespace {
 
@@ -216,21 +218,13 @@ void infer_gather(Infer& in) {
 }
 
 void run_gather(KernelCall& k) {
-  const List& list = list_to_read(k);
-  Ints indices = k.count() > 2 ? k[2].to_ints() : Ints(list.length());
-  if (k.count() == 2) std::iota(indices.begin(), indices.end(), 0);
-  const int64_t count = std::ssize(indices);
-  const int64_t stated = k.count() > 2 ? count : k.attrs.integer("length");
-  require(compatible(count, stated), "the list has {} elements, and should have {}", count, stated);
-  Shape shape = shape_in(k[1]);
-  for (const int64_t index : indices) {
-    list.require_index(index);
-    if (list.slots[index]) shape = merge(shape, list.slots[index].shape());
+  const GatheredElements gathered = gather_elements(k[0], k[1], k.count() > 2 ? k[2] : Tensor(), k.attrs);
+  Tensor& stacked = k.output(0, gathered.stacked_shape);
+  int64_t offset = 0;
+  for (const Tensor& element : gathered.elements) {
+    copy_elements(element, 0, stacked, offset, element.size());
+    offset += element.size();
   }
-  shape = list.complete(shape);
-  Tensor& stacked = k.output(0, with_first(count, shape));
-  const int64_t size = shape.size();
-  for (int64_t i = 0; i < count; ++i) copy_elements(list.read(indices[i], shape), 0, stacked, i * size, size);
 }
 
 void infer_concat(Infer& in) {
@@ -283,6 +277,38 @@ void run_concat(KernelCall& k) {
 }
 
 }  // namespace
+
+std::span<const Tensor> list_elements(const Tensor& list) { return list.object<List>().slots; }
+
+Tensor with_elements(const Tensor& list, std::vector<Tensor> elements) {
+  const auto copy = std::make_shared<List>(list.object<List>());
+  copy->slots = std::move(elements);
+  return Tensor::of_object(DType::list, copy);
+}
+
+GatheredElements gather_elements(const Tensor& held, const Tensor& element_shape, const Tensor& positions,
+                                 const Attrs& attrs) {
+  const List& list = held.object<List>();
+  list.require_dtype(attrs.dtype("dtype"));
+  Ints indices = positions ? positions.to_ints() : Ints(list.length());
+  if (!positions) std::iota(indices.begin(), indices.end(), 0);
+  const int64_t count = std::ssize(indices);
+  const int64_t stated = positions ? count : attrs.integer("length");
+  require(compatible(count, stated), "the list has {} elements, and should have {}", count, stated);
+  Shape shape = shape_in(element_shape);
+  for (const int64_t index : indices) {
+    list.require_index(index);
+    if (list.slots[index]) shape = merge(shape, list.slots[index].shape());
+  }
+  shape = list.complete(shape);
+  GatheredElements gathered{with_first(count, shape)};
+  Tensor zeros;
+  for (const int64_t index : indices) {
+    if (!list.slots[index] && !zeros) zeros = list.read(index, shape);
+    gathered.elements.push_back(list.slots[index] ? list.slots[index] : zeros);
+  }
+  return gathered;
+}
 
 const OpDef op::list_new{.name = "ListNew", .operands = {3}, .infer = infer_new, .reference = run_new};
 

@@ -1,12 +1,16 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <span>
 #include <string_view>
 
 #include "rewrite/driver.h"
 
 namespace thaw::core {
+
+class Executor;
+struct Program;
 
 // A node's code for one set of input shapes. One thread calls it at a time.
 struct Kernel {
@@ -33,6 +37,10 @@ class Backend {
   // next.
   virtual std::vector<Rules> phases() const = 0;
   virtual Kernel choose_kernel(const KernelSite& site) const = 0;
+
+  // These are for a backend with memory of its own, whose executor keeps track of where each value is.
+  virtual bool uses_host_arena() const { return true; }
+  virtual std::unique_ptr<Executor> make_executor(const Program& program, const BufferPool& pool) const;
 };
 
 }  // namespace thaw::core

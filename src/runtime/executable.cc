@@ -17,7 +17,8 @@ constexpr size_t kMostSpecialisations = 16;
 
 // A program, with the executors that are not running it now.
 struct Variant {
-  explicit Variant(std::unique_ptr<Graph> graph) : program(std::move(graph)) {}
+  Variant(std::unique_ptr<Graph> graph, const Backend* backend)
+      : program(std::move(graph), !backend || backend->uses_host_arena()) {}
 
   bool is_made_for(const std::vector<Tensor>& inputs) const {
     return std::ranges::equal(
@@ -63,7 +64,7 @@ struct Executable::Parts {
     std::unique_ptr<Graph> graph = general->program.graph->clone();
     for (size_t i = 0; i < inputs.size(); ++i) graph->parameter(i)->type.shape = inputs[i].shape();
     optimise(*graph, *backend);
-    auto variant = std::make_shared<Variant>(std::move(graph));
+    auto variant = std::make_shared<Variant>(std::move(graph), backend.get());
     const std::lock_guard lock(mutex);
     specialised.push_front(variant);
     if (specialised.size() > kMostSpecialisations) specialised.pop_back();
@@ -74,7 +75,8 @@ struct Executable::Parts {
     std::unique_lock lock(mutex);
     if (variant.idle.empty()) {
       lock.unlock();
-      return std::make_unique<Executor>(variant.program, backend.get(), pool);
+      if (backend) return backend->make_executor(variant.program, pool);
+      return std::make_unique<Executor>(variant.program, nullptr, pool);
     }
     std::unique_ptr<Executor> executor = std::move(variant.idle.back());
     variant.idle.pop_back();
@@ -95,7 +97,7 @@ Executable::Executable(std::unique_ptr<Graph> graph, std::shared_ptr<const Backe
   if (backend) optimise(*graph, *backend);
   parts_->specialises = backend && awaits_shapes(*graph);
   parts_->backend = std::move(backend);
-  parts_->general = std::make_shared<Variant>(std::move(graph));
+  parts_->general = std::make_shared<Variant>(std::move(graph), parts_->backend.get());
 }
 
 Executable::~Executable() = default;

@@ -33,6 +33,7 @@ struct RunOptions {
   // For each of the first results, an empty Tensor or memory that overlaps no input. A result whose kernel
   // can write there comes back borrowed from it; any other comes back as usual.
   std::span<const Tensor> destinations;
+  bool leaves_results_on_device = false;  // those of plain types, if the backend has a device
 };
 
 // A graph that is ready to run, from any number of threads at once.

@@ -17,6 +17,10 @@ bool fills_its_outputs(const Node& node) {
 
 }  // namespace
 
+std::unique_ptr<Executor> Backend::make_executor(const Program& program, const BufferPool& pool) const {
+  return std::make_unique<Executor>(program, this, pool);
+}
+
 Executor::Executor(const Program& program, const Backend* backend, const BufferPool& pool)
     : program_(program),
       backend_(backend),
@@ -65,14 +69,9 @@ void Executor::release(const Slots& slots) {
   for (const Slot slot : slots) slots_[slot].reset();
 }
 
-std::vector<Tensor> Executor::run(std::vector<Tensor> inputs, const RunOptions& options) {
+std::vector<Tensor> Executor::run_main(std::vector<Tensor> inputs, const RunOptions& options) {
   options_ = &options;
   if (options.should_stop) next_poll_ = Clock::now() + kPollInterval;
-  // Taken for each run, so that all the specialisations of a graph share their working memory.
-  const std::shared_ptr<void> arena = pool_.allocate(program_.arena.bytes);
-  place_in_arena(static_cast<std::byte*>(arena.get()));
-  place_results(options.destinations);
-
   const Block& main = program_.main;
   for (size_t i = 0; i < inputs.size(); ++i) slots_[main.parameters[i]] = std::move(inputs[i]);
   run_instructions(main, true);
@@ -81,6 +80,16 @@ std::vector<Tensor> Executor::run(std::vector<Tensor> inputs, const RunOptions& 
   results.reserve(main.results.size());
   for (const Slot slot : main.results) results.push_back(slots_[slot]);
   release(main.releases);
+  return results;
+}
+
+std::vector<Tensor> Executor::run(std::vector<Tensor> inputs, const RunOptions& options) {
+  // Taken for each run, so that all the specialisations of a graph share their working memory.
+  const std::shared_ptr<void> arena = pool_.allocate(program_.arena.bytes);
+  place_in_arena(static_cast<std::byte*>(arena.get()));
+  place_results(options.destinations);
+
+  std::vector<Tensor> results = run_main(std::move(inputs), options);
   for (size_t i = 0; i < results.size(); ++i) {
     Tensor& result = results[i];
     const Tensor* destination = i < options.destinations.size() ? &options.destinations[i] : nullptr;
@@ -102,9 +111,7 @@ void Executor::run_instructions(const Block& block, bool is_first_step) {
     } else {
       run_branch(instruction);
     }
-    if (options_->observer && !instruction.blocks.empty()) {
-      options_->observer->on_regions_done(*instruction.node, prepared_[instruction.index].outputs);
-    }
+    if (options_->observer && !instruction.blocks.empty()) report_regions(instruction);
     release(instruction.releases);
     if (is_main && instruction.index % 8 == 7) stop_if_asked();
   }
@@ -158,11 +165,9 @@ void Executor::prepare(const Node& node, Prepared& prepared) {
   prepared.is_ready = true;
 }
 
-void Executor::run_kernel(const Instruction& instruction) {
+std::string_view Executor::compute(const Instruction& instruction) {
   const Node& node = *instruction.node;
   Prepared& prepared = prepared_[instruction.index];
-  Observer* observer = options_->observer;
-  const Clock::time_point start = observer ? Clock::now() : Clock::time_point{};
   if (!prepared.still_holds()) prepare(node, prepared);
 
   KernelCall call(node.op(), node.attrs(),
@@ -177,10 +182,21 @@ void Executor::run_kernel(const Instruction& instruction) {
   for (const Tensor* output : prepared.outputs) {
     if (!*output) panic("its kernel left an output unset");
   }
-  if (observer) {
-    observer->on_node(node, kernel.run ? kernel.name : "reference", prepared.inputs, prepared.outputs,
-                      std::chrono::duration<double>(Clock::now() - start).count());
-  }
+  return kernel.run ? kernel.name : "reference";
+}
+
+void Executor::run_kernel(const Instruction& instruction) {
+  Observer* observer = options_->observer;
+  const Clock::time_point start = observer ? Clock::now() : Clock::time_point{};
+  const std::string_view kernel = compute(instruction);
+  if (!observer) return;
+  const Prepared& prepared = prepared_[instruction.index];
+  observer->on_node(*instruction.node, kernel, prepared.inputs, prepared.outputs,
+                    std::chrono::duration<double>(Clock::now() - start).count());
+}
+
+void Executor::report_regions(const Instruction& instruction) {
+  options_->observer->on_regions_done(*instruction.node, prepared_[instruction.index].outputs);
 }
 
 void Executor::hand_over(const Block& block, const Slots& targets) {
@@ -192,7 +208,7 @@ void Executor::hand_over(const Block& block, const Slots& targets) {
 
 void Executor::run_branch(const Instruction& instruction) {
   const Node& node = *instruction.node;
-  const Tensor& selector = slots_[instruction.inputs[0]];
+  const Tensor& selector = readable(instruction.inputs[0]);
   const size_t index =
       with_context([&] { return node.describe(); }, [&] { return branch_index(node, selector); });
   const Block& branch = instruction.blocks[index];
@@ -214,7 +230,7 @@ void Executor::run_loop(const Instruction& instruction) {
   for (bool is_first_step = true;; is_first_step = false) {
     run_instructions(condition, is_first_step);
     const bool goes_on = with_context([&] { return instruction.node->describe(); },
-                                      [&] { return slots_[condition.results[0]].item<bool>(); });
+                                      [&] { return readable(condition.results[0]).item<bool>(); });
     release(condition.releases);
     if (!goes_on) break;
     run_instructions(body, is_first_step);

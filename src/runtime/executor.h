@@ -16,12 +16,29 @@ class Executor {
  public:
   // The backend may be null. All three must outlive the executor.
   Executor(const Program& program, const Backend* backend, const BufferPool& pool);
+  virtual ~Executor() = default;
 
-  std::vector<Tensor> run(std::vector<Tensor> inputs, const RunOptions& options);
+  virtual std::vector<Tensor> run(std::vector<Tensor> inputs, const RunOptions& options);
 
- private:
+ protected:
   using Clock = std::chrono::steady_clock;
 
+  // The results, as their slots held them.
+  std::vector<Tensor> run_main(std::vector<Tensor> inputs, const RunOptions& options);
+  // Runs a node that has no regions, and gives its kernel's name.
+  std::string_view compute(const Instruction& instruction);
+  const Program& program() const { return program_; }
+  const RunOptions& options() const { return *options_; }
+  Tensor& tensor(Slot slot) { return slots_[slot]; }
+
+  // `compute`, in the sight of the observer.
+  virtual void run_kernel(const Instruction& instruction);
+  virtual void report_regions(const Instruction& instruction);
+  // A condition or a selector.
+  virtual const Tensor& readable(Slot slot) { return slots_[slot]; }
+  virtual void release(const Slots& slots);
+
+ private:
   // An instruction's slots, and its kernel with what that was chosen for.
   struct Prepared {
     std::vector<Tensor*> inputs;
@@ -38,10 +55,8 @@ class Executor {
   void bind(const Block& block);
   void place_in_arena(std::byte* base);
   void place_results(std::span<const Tensor> destinations);
-  void release(const Slots& slots);
 
   void run_instructions(const Block& block, bool is_first_step);
-  void run_kernel(const Instruction& instruction);
   void prepare(const Node& node, Prepared& prepared);
   void run_branch(const Instruction& instruction);
   void run_loop(const Instruction& instruction);

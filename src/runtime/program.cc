@@ -134,7 +134,8 @@ void find_lifetimes(Block& block, SlotSet owned, const SlotSet& in_arena) {
 
 }  // namespace
 
-Program::Program(std::unique_ptr<Graph> source) : graph(std::move(source)), arena(plan_arena(*graph)) {
+Program::Program(std::unique_ptr<Graph> source, bool uses_arena)
+    : graph(std::move(source)), arena(uses_arena ? plan_arena(*graph) : ArenaPlan{}) {
   Numberer numberer(*this);
   main = numberer.compile(*graph);
   for (const Placement& placement : arena.placements) arena_slots.push_back(numberer.slot(placement.value));

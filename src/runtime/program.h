@@ -40,7 +40,7 @@ struct Block {
 // A graph as flat lists of instructions, with the lifetimes of its values. It assumes no shapes, and places
 // in one arena the values whose shapes the graph does know.
 struct Program {
-  explicit Program(std::unique_ptr<Graph> source);
+  Program(std::unique_ptr<Graph> source, bool uses_arena);
 
   std::unique_ptr<Graph> graph;
   Block main;

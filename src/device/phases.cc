@@ -1,0 +1,16 @@
+#include "device/phases.h"
+
+#include "rewrite/precision.h"
+#include "rewrite/rules.h"
+
+namespace thaw::core::device {
+
+std::vector<Rules> phases() {
+  // A recurrent loop stays a loop, whose steps are replayed as graphs.
+  Rules compounds;
+  for (const Rules& group : {activation_rules(), layer_norm_rules(), attention_rules(), indexing_rules()})
+    compounds.insert(compounds.end(), group.begin(), group.end());
+  return {widening_rules(), compounds, fusion_rules(), formula_rules()};
+}
+
+}  // namespace thaw::core::device
