@@ -75,6 +75,8 @@ class Engine {
   // The plan's, with the detection options that were given.
   const PlanSettings& settings() const { return portable_->settings(); }
   const std::optional<PlanRecord>& record() const { return portable_->record(); }
+  // Tells the default signature and its weights from any other model's, without the settings.
+  uint64_t checksum() const { return portable_->checksum(); }
 
   // Writes a plan of every loaded signature, with the variables as they were loaded.
   void save(const std::string& path, PlanSettings settings, std::optional<PlanRecord> record) const;

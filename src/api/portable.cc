@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/denormals.h"
+#include "base/mapped_tensor.h"
 #include "base/text.h"
 #include "codecs/text_file.h"
 #include "formats/plan/tables.h"
@@ -48,17 +49,33 @@ void PortableModel::save(const std::string& path, PlanSettings settings,
   file.commit();
 }
 
-void PortableModel::write(AtomicFile& file, PlanSettings settings, std::optional<PlanRecord> record) const {
+Module PortableModel::storable(size_t entries) const {
   require_unchanged();
-  Plan plan{{{}, initializer()}, plan_.report, std::move(settings), std::move(record)};
-  if (plan.module.initializer) {
-    plan::restore_gathers(*plan.module.initializer);
-    simplify(*plan.module.initializer);
+  Module module{{}, initializer()};
+  if (module.initializer) {
+    plan::restore_gathers(*module.initializer);
+    simplify(*module.initializer);
   }
-  for (size_t i = 0; i < plan_.module.entries.size(); ++i) plan.module.entries.push_back(entry(i, true));
-  for (const Entry& each : plan.module.entries) plan::restore_gathers(*each.graph);
-  write_plan(plan, file);
+  for (size_t i = 0; i < entries; ++i) module.entries.push_back(entry(i, true));
+  for (const Entry& each : module.entries) plan::restore_gathers(*each.graph);
+  return module;
+}
+
+void PortableModel::write(AtomicFile& file, PlanSettings settings, std::optional<PlanRecord> record) const {
+  write_plan({storable(plan_.module.entries.size()), plan_.report, std::move(settings), std::move(record)},
+             file);
   require_unchanged();
+}
+
+uint64_t PortableModel::checksum() const {
+  const Plan plan{storable(1)};
+  const uint64_t sum = plan_checksum(plan);
+  plan.module.entries[0].graph->walk([](const Node& node) {
+    for (const Value* input : node.inputs()) {
+      if (const Tensor* weights = input->constant()) release_if_mapped(*weights);
+    }
+  });
+  return sum;
 }
 
 void require_plan_name(const std::string& path, const ExportOptions& options) {

@@ -24,8 +24,13 @@ class PortableModel {
   // Atomically, with these settings and this record in place of its own.
   void save(const std::string& path, PlanSettings settings, std::optional<PlanRecord> record) const;
   void write(AtomicFile& file, PlanSettings settings, std::optional<PlanRecord> record) const;
+  // Of the default entry and the initial state, weights included, wherever they were read from.
+  uint64_t checksum() const;
 
  private:
+  // As a plan holds it, with that many of the entries.
+  Module storable(size_t entries) const;
+
   Plan plan_;
   mutable ForkSafeMutex mutex_;  // guards the entries' graphs and the flags
   mutable std::vector<bool> is_simplified_;

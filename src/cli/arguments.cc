@@ -93,6 +93,7 @@ void define_commands(CLI::App& app, Arguments& arguments) {
   add_feeds(run, arguments);
   const Section results{run, "Results"};
   results.add("-o,--output", "OUT.npz", arguments.output, "Save every output by name");
+  results.add("--jsonl", "OUT", arguments.jsonl, "Write a line for each picture; run again to resume");
   results.add("--labels", "FILE", arguments.labels, "Class names: one a line, name,id rows, or JSON");
   results.add("--threshold", "T", arguments.threshold,
               "The lowest score to show; default for detections: 0.5");

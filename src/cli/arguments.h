@@ -46,6 +46,7 @@ struct Arguments {
   std::string labels;
   std::optional<float> threshold;
   std::string output;
+  std::string jsonl;
   std::string draw;
   std::string against;
   std::string python;

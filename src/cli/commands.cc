@@ -10,6 +10,7 @@
 #include "cli/drawings.h"
 #include "cli/output.h"
 #include "codecs/text_file.h"
+#include "tools/job/job.h"
 #include "tools/json.h"
 #include "tools/page/page.h"
 #include "tools/summary.h"
@@ -101,38 +102,72 @@ NamedArrays arrays_to_save(const Results& results, bool is_one_run) {
   return arrays;
 }
 
+void print_results(const Arguments& arguments, const Engine& engine, const Feeds& feeds,
+                   const std::optional<Drawings>& drawings) {
+  const bool saves = !arguments.output.empty();
+  require(!saves || !feeds.is_stream(), "-o cannot hold a stream of frames; redirect the JSON lines instead");
+  Results kept{.is_of_pictures = feeds.picture_input().has_value()};
+  const auto show = [&](Result& result) {
+    if (drawings) drawings->save(result);
+    result.drawing.reset();
+    if (feeds.is_stream()) return print(to_json(result));
+    if (!arguments.json) print(to_string(result));
+    if (!saves && !has_outputs_in_json(result)) result.outputs.clear();
+    if (saves || arguments.json) kept.results.push_back(std::move(result));
+  };
+  const auto report = [&](const Failure& failure) {
+    if (feeds.is_single_picture()) fail("{}", failure.message);
+    notify(failure.message);
+    kept.failures.push_back(failure);
+  };
+  const auto progress = [](size_t done, size_t total) { show_progress(done, total); };
+  run_feeds(engine, feeds, {arguments.labels, arguments.threshold, drawings.has_value()},
+            {notify, show, report, progress});
+  hide_progress();
+  if (arguments.json && !feeds.is_stream()) print(to_json(kept));
+  if (saves && !kept.results.empty()) {
+    save(arguments.output, arrays_to_save(kept, !kept.is_of_pictures || feeds.is_single_picture()));
+  }
+  require(kept.failures.empty(), "{} of {} pictures failed", kept.failures.size(), feeds.pictures().size());
+}
+
+void write_lines(const Arguments& arguments, const Engine& engine, const Feeds& feeds,
+                 const std::optional<Drawings>& drawings) {
+  const auto draw = [&](const Result& result) {
+    if (drawings) drawings->save(result);
+  };
+  const auto lacks_drawing = [&](const std::string& picture) { return drawings && !drawings->has(picture); };
+  const auto progress = [](size_t done, size_t total) { show_or_log_progress(done, total); };
+  const JobTotals totals =
+      run_job(arguments.jsonl, engine, feeds, {arguments.labels, arguments.threshold, drawings.has_value()},
+              {notify, draw, lacks_drawing, progress});
+  notify(fmt::format("{} has the lines of all {} pictures; {} are new", quote(arguments.jsonl),
+                     totals.pictures, totals.added));
+  require(totals.failed == 0,
+          "{} of {} pictures failed; to try them again, delete their lines, which have an \"error\"",
+          totals.failed, totals.pictures);
+}
+
 void run_command(const Arguments& arguments) {
   const bool saves = !arguments.output.empty();
+  const bool writes_lines = !arguments.jsonl.empty();
   std::error_code absent;
   require(!std::filesystem::equivalent(arguments.output, arguments.model, absent),
           "-o names the model itself; choose another file");
   require(!arguments.threshold || !std::isnan(*arguments.threshold), "--threshold takes a number");
+  require(!writes_lines || (!saves && !arguments.json),
+          "-o and --json hold every result until the end, and --jsonl holds none; choose one");
+  require(arguments.jsonl != "-",
+          "--jsonl takes a file, which it reads to resume; --json prints the results");
   if (saves) check_can_save(arguments.output);
 
   EngineOptions options = engine_options(arguments);
   options.finds_best_score = true;
   const Engine engine(arguments.model, options);
   const Feeds feeds(engine, arguments.feeds, picture_options(arguments), notify);
-  require(!saves || !feeds.is_stream(), "-o cannot hold a stream of frames; redirect the JSON lines instead");
   std::optional<Drawings> drawings;
   if (!arguments.draw.empty()) drawings.emplace(arguments.draw, feeds);
-  const auto show = [&](Result& result) {
-    if (drawings) drawings->save(result);
-    result.drawing.reset();
-    if (feeds.is_stream()) return print(to_json(result));
-    if (!arguments.json) print(to_string(result));
-    if (!saves && !(arguments.json && has_outputs_in_json(result))) result.outputs.clear();
-  };
-  const auto progress = [](size_t done, size_t total) { show_progress(done, total); };
-  const Results results = run_feeds(
-      engine, feeds, {arguments.labels, arguments.threshold, drawings.has_value()}, {notify, show, progress});
-  hide_progress();
-  if (arguments.json && !feeds.is_stream()) print(to_json(results));
-  if (saves && !results.results.empty()) {
-    save(arguments.output, arrays_to_save(results, !results.is_of_pictures || feeds.is_single_picture()));
-  }
-  require(results.failures.empty(), "{} of {} pictures failed", results.failures.size(),
-          feeds.pictures().size());
+  (writes_lines ? write_lines : print_results)(arguments, engine, feeds, drawings);
 }
 
 bool convert_command(const Arguments& arguments) {

@@ -30,14 +30,29 @@ Drawings::Drawings(std::string path, const Feeds& feeds) : path_(std::move(path)
             quote(path_));
     check_can_save(path_);
   }
+  check_targets(feeds.pictures());
+}
+
+void Drawings::check_targets(const PictureList& pictures) const {
+  // There may be millions, so only the paths that share a hash are kept.
+  const std::hash<std::string> hash;
+  std::vector<size_t> hashes(pictures.size());
+  for (size_t i = 0; i < pictures.size(); ++i) hashes[i] = hash(path_for(pictures[i]));
+  std::ranges::sort(hashes);
   std::set<std::string> targets;
-  for (const std::string& picture : feeds.pictures()) {
-    const std::string target = path_for(picture);
-    require(!fs::equivalent(target, picture, absent),
-            "--draw would replace the picture {}; choose another place", quote(picture));
-    require(targets.insert(target).second, "--draw would write {} twice; feed pictures with different names",
-            quote(target));
+  for (size_t i = 0; i < pictures.size(); ++i) {
+    const std::string target = path_for(pictures[i]);
+    std::error_code absent;
+    require(!fs::equivalent(target, pictures[i], absent),
+            "--draw would replace the picture {}; choose another place", quote(pictures[i]));
+    require(std::ranges::equal_range(hashes, hash(target)).size() == 1 || targets.insert(target).second,
+            "--draw would write {} twice; feed pictures with different names", quote(target));
   }
+}
+
+bool Drawings::has(const std::string& picture) const {
+  std::error_code absent;
+  return fs::exists(path_for(picture), absent);
 }
 
 std::string Drawings::path_for(const std::string& picture) const {

@@ -12,9 +12,11 @@ class Drawings {
   // Fails, before any work is done, if a drawing would replace a picture or another drawing.
   Drawings(std::string path, const Feeds& feeds);
 
+  bool has(const std::string& picture) const;
   void save(const Result& result) const;
 
  private:
+  void check_targets(const PictureList& pictures) const;
   std::string path_for(const std::string& picture) const;
 
   std::string path_;

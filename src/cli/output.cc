@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
 #include <cstdio>
 #include <system_error>
 #include <utility>
@@ -34,6 +35,15 @@ void show_progress(size_t done, size_t total) {
   if (!is_progress_shown) return;
   const std::string bar(done * kWidth / total, '#');
   std::fputs(fmt::format("\r[{:.<{}}] {} of {} pictures", bar, kWidth, done, total).c_str(), stderr);
+}
+
+void show_or_log_progress(size_t done, size_t total) {
+  using Clock = std::chrono::steady_clock;
+  static Clock::time_point logged = Clock::now();
+  show_progress(done, total);
+  if (is_progress_shown || Clock::now() - logged < std::chrono::seconds(10)) return;
+  logged = Clock::now();
+  notify(fmt::format("{} of {} pictures", done, total));
 }
 
 void hide_progress() {

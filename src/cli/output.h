@@ -17,6 +17,8 @@ void notify(std::string_view message);
 
 // A bar on stderr, if that is a terminal. It stays until it is hidden or something else is written.
 void show_progress(size_t done, size_t total);
+// The same, but a line every ten seconds where stderr is no terminal.
+void show_or_log_progress(size_t done, size_t total);
 void hide_progress();
 
 // Fails, before any work is done, if `save` could not create the file.

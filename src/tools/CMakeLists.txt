@@ -2,7 +2,7 @@ find_package(nlohmann_json REQUIRED)
 
 thaw_library(tools PUBLIC thaw_api thaw_formats thaw_vision PRIVATE thaw_ops thaw_cpu nlohmann_json::nlohmann_json)
 
-file(GLOB nested_sources CONFIGURE_DEPENDS mo/*.cc verify/*.cc)
+file(GLOB nested_sources CONFIGURE_DEPENDS job/*.cc mo/*.cc verify/*.cc)
 target_sources(thaw_tools PRIVATE ${nested_sources})
 
 # The command carries the script that runs TensorFlow, as a string.

@@ -71,16 +71,16 @@ std::vector<Tensor> Feeds::with_picture(const Picture& picture) const {
 }
 
 void Feeds::add(const std::string& path, std::optional<size_t> input) {
-  if (path == "-") return add_pictures({path}, choose_input(input));
+  if (path == "-") return add_pictures(path, false, choose_input(input));
   std::error_code unreadable;
   if (fs::is_directory(path, unreadable)) {
     has_folder_ = true;
-    return add_pictures(list_pictures(path), choose_input(input));
+    return add_pictures(path, true, choose_input(input));
   }
   const File file = MappedFile::open(path);
   const bool is_array = is_npz(file->bytes()) || is_npy(file->bytes());
   if (is_picture(file->bytes()) || (has_picture_ending(path) && !is_array)) {
-    return add_pictures({path}, choose_input(input));
+    return add_pictures(path, false, choose_input(input));
   }
   with_context([&] { return printable(path); }, [&] { add_file(path, file, input); });
 }
@@ -116,17 +116,18 @@ void Feeds::add_arrays(const NamedArrays& arrays, std::optional<size_t> input) {
   for (const auto& [name, tensor] : arrays) set(signature_.input_index(name), tensor);
 }
 
-void Feeds::add_pictures(const Strings& paths, size_t input) {
-  if (!picture_input_) {
-    require(!fixed_[input], "the input {} is fed twice", quote(signature_.inputs[input].name));
-    picture_input_ = start_picture_input(input);
-  } else if (input != picture_input_->index()) {
+void Feeds::add_pictures(const std::string& path, bool is_folder, size_t input) {
+  if (picture_input_ && input != picture_input_->index()) {
+    const Strings paths = is_folder ? list_pictures(path) : Strings{path};
     require(paths.size() == 1, "only the first input that is fed pictures can take a folder of them");
     return set(input, start_picture_input(input).feed(open(paths[0])));
   }
-  pictures_.insert(pictures_.end(), paths.begin(), paths.end());
-  require(is_stream() || std::ranges::count(pictures_, "-") == 0,
+  require(pictures_.empty() || (!is_stream() && path != "-"),
           "frames from standard input cannot be mixed with other pictures; feed - alone");
+  is_folder ? pictures_.add_folder(path) : pictures_.add_file(path);
+  if (picture_input_) return;
+  require(!fixed_[input], "the input {} is fed twice", quote(signature_.inputs[input].name));
+  picture_input_ = start_picture_input(input);
 }
 
 void Feeds::set(size_t input, Tensor tensor) {

@@ -22,7 +22,7 @@ class Feeds {
   Feeds(const Engine& engine, const Strings& arguments, const PictureOptions& options, Notify notify);
 
   // The paths of the series; empty without one.
-  const Strings& pictures() const { return pictures_; }
+  const PictureList& pictures() const { return pictures_; }
   // Whether the series is one picture, named by itself.
   bool is_single_picture() const { return pictures_.size() == 1 && !has_folder_ && !is_stream(); }
   // Whether the series is the PPM frames of standard input.
@@ -31,6 +31,7 @@ class Feeds {
   const std::optional<PictureInput>& picture_input() const { return picture_input_; }
   // The one to run: with pictures, raw heads are decoded.
   const Signature& signature() const { return pictures_.empty() ? signature_ : engine_.picture_signature(); }
+  const std::string& orientation() const { return options_.orientation; }
   Picture open(const std::string& path) const { return Picture::open(path, options_.orientation); }
 
   // A tensor or an empty Tensor for each input, without the series.
@@ -45,7 +46,7 @@ class Feeds {
   void add(const std::string& path, std::optional<size_t> input);
   void add_file(const std::string& path, const File& file, std::optional<size_t> input);
   void add_arrays(const NamedArrays& arrays, std::optional<size_t> input);
-  void add_pictures(const Strings& paths, size_t input);
+  void add_pictures(const std::string& path, bool is_folder, size_t input);
   void set(size_t input, Tensor tensor);
 
   size_t choose_input(std::optional<size_t> named) const;
@@ -57,7 +58,7 @@ class Feeds {
   PictureOptions options_;
   Notify notify_;
   std::vector<Tensor> fixed_;
-  Strings pictures_;
+  PictureList pictures_;
   std::optional<PictureInput> picture_input_;
   bool has_folder_ = false;
   bool uses_options_ = false;

@@ -8,6 +8,7 @@
 
 #include "api/settings.h"
 #include "base/convert.h"
+#include "base/text.h"
 #include "codecs/text_file.h"
 #include "tools/verify/sides.h"
 
@@ -35,10 +36,23 @@ Json real(float value) {
   return real(shortest);
 }
 
-Json bytes(const std::string& text) {
-  if (is_utf8(text)) return text;
+std::string in_hex(const std::string& text) {
   const std::span octets(reinterpret_cast<const uint8_t*>(text.data()), text.size());
-  return {{"hex", fmt::format("{:02x}", fmt::join(octets, ""))}};
+  return fmt::format("{:02x}", fmt::join(octets, ""));
+}
+
+Json bytes(const std::string& text) { return is_utf8(text) ? Json(text) : Json{{"hex", in_hex(text)}}; }
+
+// "file" is always text, so a path that is not has its bytes beside it.
+Json of_file(const std::string& path) {
+  if (is_utf8(path)) return {{"file", path}};
+  return {{"file", printable(path)}, {"file_hex", in_hex(path)}};
+}
+
+Json failure(const Failure& failed) {
+  Json object = of_file(failed.file);
+  object["error"] = failed.message;
+  return object;
 }
 
 template <typename T>
@@ -121,8 +135,7 @@ Json detection(const Detection& found) {
 }
 
 Json result(const Result& described) {
-  Json object = Json::object();
-  if (!described.file.empty()) object["file"] = described.file;
+  Json object = described.file.empty() ? Json::object() : of_file(described.file);
   if (described.frame) object["frame"] = *described.frame;
   if (has_outputs_in_json(described)) object["outputs"] = list_of(described.outputs, output);
   if (described.detections) {
@@ -209,12 +222,12 @@ std::string to_json(const Conversion& conversion) {
 
 std::string to_json(const Result& one) { return dump(result(one)); }
 
+std::string to_json(const Failure& one) { return dump(failure(one)); }
+
 std::string to_json(const Results& results) {
   if (!results.is_of_pictures) return to_json(results.results.at(0));
   Json document = {{"results", list_of(results.results, result)}};
-  for (const Failure& failure : results.failures) {
-    document["errors"].push_back({{"file", failure.file}, {"error", failure.message}});
-  }
+  if (!results.failures.empty()) document["errors"] = list_of(results.failures, failure);
   return dump(document);
 }
 

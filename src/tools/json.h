@@ -18,6 +18,7 @@ inline bool has_outputs_in_json(const Result& result) {
 }
 
 std::string to_json(const Result& one);
+std::string to_json(const Failure& one);
 std::string to_json(const Results& results);
 std::string to_json(const Conversion& conversion);
 std::string to_json(const Inspection& inspection);

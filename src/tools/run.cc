@@ -1,6 +1,8 @@
 #include "tools/run.h"
 
 #include <cmath>
+#include <deque>
+#include <future>
 #include <set>
 
 #include "api/settings.h"
@@ -10,6 +12,13 @@
 
 namespace thaw::core {
 namespace {
+
+constexpr int kMostReadAhead = 8;
+
+struct PreparedPicture {
+  Picture picture;
+  std::vector<Tensor> inputs;
+};
 
 // Runs the model, and reads classes or detections from its outputs.
 class Runner {
@@ -46,16 +55,23 @@ class Runner {
     return result;
   }
 
+  // Any thread may call this.
+  PreparedPicture prepare(Picture picture) const {
+    if (gives_boxes() || options_.draws) picture.pixels();
+    std::vector<Tensor> inputs = feeds_.with_picture(picture);
+    return {std::move(picture), std::move(inputs)};
+  }
+
   // With no session, one picture has no bearing on the next.
-  Result run_picture(const Picture& picture, SessionState* session) {
+  Result run_picture(PreparedPicture& prepared, SessionState* session) {
+    const Picture& picture = prepared.picture;
     if (picture.has_unchosen_orientation()) {
       notify_once("orientation", fmt::format("warning: {}: {}", picture.name(), kUnchosenOrientation));
     }
     Result result;
     SessionState fresh;
-    std::vector<Tensor> inputs = feeds_.with_picture(picture);
     with_context([&] { return picture.name(); },
-                 [&] { run(std::move(inputs), session ? session : &fresh, result); });
+                 [&] { run(std::move(prepared.inputs), session ? session : &fresh, result); });
     return result;
   }
 
@@ -74,8 +90,6 @@ class Runner {
     if (options_.draws) result.drawing = draw(input, picture, result);
     if (!result.classes && !result.detections && !options_.draws) warn_of_idle_options();
   }
-
-  bool needs_pixels() const { return gives_boxes() || options_.draws; }
 
  private:
   bool gives_boxes() const { return detector_ && detector_->gives_boxes(); }
@@ -155,53 +169,107 @@ void run_stream(Runner& runner, const PictureInput& input, const RunListener& li
                                        [] { return read_ppm(stdin); });
     require(pixels || frame > 0, "standard input has no frames; pipe PPM frames into it");
     if (!pixels) return;
-    const Picture picture(pixels);
-    Result result = runner.run_picture(picture, &session);
+    PreparedPicture prepared = runner.prepare(Picture(pixels));
+    Result result = runner.run_picture(prepared, &session);
     result.frame = frame;
-    runner.interpret(input, picture, result);
+    runner.interpret(input, prepared.picture, result);
     listener.on_result(result);
   }
 }
 
+// Prepares the next few pictures, each on a thread of its own.
+class ReadAhead {
+ public:
+  ReadAhead(const Runner& runner, const Feeds& feeds, const std::vector<bool>& skipped, size_t depth)
+      : runner_(runner), feeds_(feeds), skipped_(skipped), depth_(depth) {}
+
+  // `index` is the next that is not skipped.
+  PreparedPicture take(size_t index) {
+    if (pending_.empty()) next_ = index;
+    start_until(1);
+    PreparedPicture prepared = pending_.front().get();
+    pending_.pop_front();
+    start_until(depth_);
+    return prepared;
+  }
+
+  // Drops all that was read ahead.
+  PreparedPicture take_alone(size_t index) {
+    pending_.clear();
+    return read(index);
+  }
+
+ private:
+  PreparedPicture read(size_t index) const { return runner_.prepare(feeds_.open(feeds_.pictures()[index])); }
+
+  void start_until(size_t count) {
+    for (; pending_.size() < count && next_ < feeds_.pictures().size(); ++next_) {
+      if (skipped_.empty() || !skipped_[next_])
+        pending_.push_back(std::async([this, i = next_] { return read(i); }));
+    }
+  }
+
+  const Runner& runner_;
+  const Feeds& feeds_;
+  const std::vector<bool>& skipped_;
+  size_t depth_;
+  size_t next_ = 0;
+  std::deque<std::future<PreparedPicture>> pending_;
+};
+
+// The message of the bad input that ends `work`, if any.
+std::optional<std::string> complaint_of(FunctionRef<void()> work) {
+  try {
+    work();
+    return std::nullopt;
+  } catch (const Error& error) {
+    if (error.fault() != Fault::bad_input) throw;
+    return error.what();
+  }
+}
+
 void run_pictures(Runner& runner, const Feeds& feeds, const PictureInput& input, const RunListener& listener,
-                  Results& all) {
-  for (const std::string& path : feeds.pictures()) {
-    if (!feeds.is_single_picture())
-      listener.on_progress(all.results.size() + all.failures.size(), feeds.pictures().size());
-    std::optional<Picture> picture;
+                  const std::vector<bool>& skipped, int threads) {
+  const PictureList& pictures = feeds.pictures();
+  ReadAhead reader(runner, feeds, skipped, std::min(threads, kMostReadAhead));
+  size_t done = std::ranges::count(skipped, true);
+  for (size_t i = 0; i < pictures.size(); ++i) {
+    if (!skipped.empty() && skipped[i]) continue;
+    if (!feeds.is_single_picture()) listener.on_progress(done++, pictures.size());
+    std::optional<PreparedPicture> prepared;
     Result result;
-    try {
-      picture = feeds.open(path);
-      if (runner.needs_pixels()) picture->pixels();
-      result = runner.run_picture(*picture, nullptr);
-    } catch (const Error& error) {
-      if (feeds.is_single_picture() || error.fault() != Fault::bad_input) throw;
-      listener.notify(error.what());
-      all.failures.push_back({path, error.what()});
+    std::optional<std::string> complaint =
+        complaint_of([&] { result = runner.run_picture(prepared.emplace(reader.take(i)), nullptr); });
+    if (complaint && pictures.size() > 1) {
+      // The memory that its neighbours took must not count against it.
+      prepared.reset();
+      complaint =
+          complaint_of([&] { result = runner.run_picture(prepared.emplace(reader.take_alone(i)), nullptr); });
+    }
+    if (complaint || !prepared) {
+      listener.on_failure({pictures[i], complaint.value_or("")});
       continue;
     }
-    result.file = path;
-    runner.interpret(input, *picture, result);
+    result.file = pictures[i];
+    runner.interpret(input, prepared->picture, result);
     listener.on_result(result);
-    all.results.push_back(std::move(result));
   }
 }
 
 }  // namespace
 
-Results run_feeds(const Engine& engine, const Feeds& feeds, const ResultOptions& options,
-                  const RunListener& listener) {
+void run_feeds(const Engine& engine, const Feeds& feeds, const ResultOptions& options,
+               const RunListener& listener, const std::vector<bool>& skipped) {
   Runner runner(engine, feeds, options, listener.notify);
   const std::optional<PictureInput>& input = feeds.picture_input();
-  Results all{.is_of_pictures = input.has_value()};
   if (!input) {
-    listener.on_result(all.results.emplace_back(runner.run_arrays()));
+    Result result = runner.run_arrays();
+    listener.on_result(result);
   } else if (feeds.is_stream()) {
     run_stream(runner, *input, listener);
   } else {
-    run_pictures(runner, feeds, *input, listener, all);
+    run_pictures(runner, feeds, *input, listener, skipped, engine.threads());
   }
-  return all;
 }
 
 }  // namespace thaw::core

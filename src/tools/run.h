@@ -36,21 +36,23 @@ struct Failure {
 
 struct Results {
   bool is_of_pictures = false;  // otherwise there is exactly one result
-  std::vector<Result> results;  // none of a stream, which may never end
+  std::vector<Result> results;
   std::vector<Failure> failures;
 };
 
 struct RunListener {
   Notify notify;
-  // It may drop what it has no more use for.
+  // In the order of the pictures. It may take what it wants to keep.
   FunctionRef<void(Result&)> on_result;
+  // Of a bad picture. Unless it throws, the rest go on.
+  FunctionRef<void(const Failure&)> on_failure;
   // Before each of several pictures.
   FunctionRef<void(size_t done, size_t total)> on_progress;
 };
 
-// Runs the model once, or once for each picture or frame. Of several pictures, a bad one is reported and the
-// rest go on.
-Results run_feeds(const Engine& engine, const Feeds& feeds, const ResultOptions& options,
-                  const RunListener& listener);
+// Runs the model once, or once for each picture or frame, and keeps nothing. The next pictures are decoded
+// meanwhile. `skipped`, unless it is empty, says of each picture whether to leave it out.
+void run_feeds(const Engine& engine, const Feeds& feeds, const ResultOptions& options,
+               const RunListener& listener, const std::vector<bool>& skipped = {});
 
 }  // namespace thaw::core

@@ -41,5 +41,7 @@ Plan read_plan(const std::string& path, const ImportOptions& options = {});
 
 // The graphs must hold no op of a backend's. Equal plans give equal bytes.
 void write_plan(const Plan& plan, AtomicFile& file);
+// Of those bytes, without writing them.
+uint64_t plan_checksum(const Plan& plan);
 
 }  // namespace thaw::core

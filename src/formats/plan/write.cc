@@ -116,6 +116,13 @@ std::unordered_set<const char*> find_tables(const Module& module) {
 }  // namespace
 }  // namespace plan
 
+uint64_t plan_checksum(const Plan& plan) {
+  stored::Plan description;
+  plan::DataWriter data(description);
+  plan::describe(plan, data, description);
+  return plan::checksum(description.SerializeAsString());
+}
+
 void write_plan(const Plan& plan, AtomicFile& file) {
   stored::Plan description;
   plan::DataWriter data(description);

@@ -121,7 +121,8 @@ Verification verify(const std::string& path, const EngineOptions& engine_options
                                                        ? make_recorded_counterpart(model, *record)
                                                        : make_counterpart(model, options);
   Strings generated;
-  for (const std::string& picture : feeds.pictures().empty() ? Strings{""} : feeds.pictures()) {
+  for (size_t i = 0; i < std::max<size_t>(feeds.pictures().size(), 1); ++i) {
+    const std::string picture = feeds.pictures().empty() ? "" : feeds.pictures()[i];
     Trial trial{picture, picture.empty() ? feeds.fixed() : feeds.with_picture(picture)};
     if (record) trial.feeds = recorded_feeds(model.fast().signature(), *record);
     generated = complete(model.fast().signature(), trial.feeds);
