@@ -79,8 +79,9 @@ void parse_message(const MappedFile& file, std::string_view kind, google::protob
   if (is_text(file.bytes())) return parse_text(file, kind, message);
   ReleasingStream stream(file, file.bytes());
   require(message.ParseFromZeroCopyStream(&stream),
-          "the {} is truncated or damaged ({} bytes); copy or download it again, in binary mode", kind,
-          file.bytes().size());
+          "the {} is truncated or damaged ({} bytes), or nested more than {} deep; copy or download it "
+          "again, in binary mode",
+          kind, file.bytes().size(), kMaxMessageDepth);
 }
 
 bool is_text(std::string_view bytes) {

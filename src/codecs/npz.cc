@@ -9,6 +9,7 @@
 namespace thaw::core {
 namespace {
 
+constexpr uint64_t kAlwaysUnpacked = uint64_t{1} << 30;  // zeros and masks pack a thousandfold
 constexpr std::string_view kEnding = ".npy";
 constexpr std::string_view kEmptyArchive{"PK\5\6\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0", 22};
 
@@ -24,9 +25,13 @@ bool is_npz(std::string_view bytes) {
 }
 
 NamedArrays decode_npz(std::string_view bytes) {
+  return decode_npz(bytes, ZipReader::usual_limit(bytes, kAlwaysUnpacked));
+}
+
+NamedArrays decode_npz(std::string_view bytes, uint64_t most_bytes) {
   require(is_npz(bytes), "it is not an archive in numpy's .npz format");
   NamedArrays arrays;
-  const ZipReader archive(bytes);
+  const ZipReader archive(bytes, most_bytes);
   for (const ZipReader::Member& member : archive.members()) {
     std::string_view name = member.name;
     if (name.ends_with(kEnding)) name.remove_suffix(kEnding.size());

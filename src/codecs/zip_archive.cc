@@ -2,8 +2,10 @@
 
 #include <zip.h>
 
+#include <algorithm>
 #include <ctime>
 
+#include "base/budget.h"
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -78,10 +80,21 @@ void copy_to_file(zip_source_t* source, AtomicFile& file) {
 
 }  // namespace
 
-ZipReader::ZipReader(std::string_view bytes) : archive_(open_archive(memory_source(bytes), ZIP_RDONLY)) {
+uint64_t ZipReader::usual_limit(std::string_view bytes, uint64_t least_bytes) {
+  constexpr uint64_t kMostExpansion = 100;
+  return std::max(least_bytes, bytes.size() * kMostExpansion);
+}
+
+ZipReader::ZipReader(std::string_view bytes, uint64_t most_bytes)
+    : archive_(open_archive(memory_source(bytes), ZIP_RDONLY)) {
+  uint64_t left = most_bytes;
   for (zip_int64_t i = 0; i < zip_get_num_entries(archive_.get(), 0); ++i) {
     zip_stat_t status;
     if (zip_stat_index(archive_.get(), i, 0, &status) != 0) fail_damaged(zip_strerror(archive_.get()));
+    require(status.size <= left,
+            "the archive unpacks to more than {}, the limit for one of {}; save it without compression",
+            describe_size(most_bytes), describe_size(bytes.size()));
+    left -= status.size;
     members_.push_back({status.name, status.size, status.index});
   }
 }

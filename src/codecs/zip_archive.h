@@ -24,8 +24,11 @@ class ZipReader {
     uint64_t index;
   };
 
-  // `bytes` must outlive the reader.
-  explicit ZipReader(std::string_view bytes);
+  // 100 times the archive's size, but no less than `least_bytes`.
+  static uint64_t usual_limit(std::string_view bytes, uint64_t least_bytes);
+
+  // `bytes` must outlive the reader. Fails if the members together unpack to more than `most_bytes`.
+  ZipReader(std::string_view bytes, uint64_t most_bytes);
 
   const std::vector<Member>& members() const { return members_; }
   // Fails unless the checksum is right.

@@ -12,7 +12,7 @@
 namespace thaw::core::keras {
 namespace {
 
-constexpr int64_t kMostLayerOutputs = 200'000;
+constexpr int64_t kMostLayerOutputs = 500'000;
 
 // "name" for "name:0".
 std::string plain(const std::string& name) {

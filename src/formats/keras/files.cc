@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "codecs/text_file.h"
 #include "codecs/zip_archive.h"
+#include "formats/common/model_folder.h"
 #include "formats/keras/entry.h"
 
 namespace thaw::core::keras {
@@ -19,19 +20,11 @@ constexpr const char* kMetadata = "metadata.json";
 constexpr const char* kWeights = "model.weights.h5";
 
 // Keras does not compress, but its archives may have been packed again.
-constexpr uint64_t kMostExpansion = 100;
 constexpr uint64_t kAlwaysUnpacked = uint64_t{64} << 20;
 
 class Archive {
  public:
-  explicit Archive(std::string_view bytes) : zip_(bytes) {
-    uint64_t left = std::max(kAlwaysUnpacked, bytes.size() * kMostExpansion);
-    for (const ZipReader::Member& member : zip_.members()) {
-      require(member.size <= left,
-              "the archive unpacks to more than {} times its size; save it again from Keras", kMostExpansion);
-      left -= member.size;
-    }
-  }
+  explicit Archive(std::string_view bytes) : zip_(bytes, ZipReader::usual_limit(bytes, kAlwaysUnpacked)) {}
 
   std::optional<Unpacked> read(std::string_view name) const {
     const auto found = std::ranges::find(zip_.members(), name, &ZipReader::Member::name);
@@ -130,16 +123,6 @@ Imported import_saved(Saved saved, const ImportOptions& options) {
 
 Config parse_json(std::string_view bytes) { return Config::parse(decode_text(bytes)); }
 
-// Null unless it is a plain file. A link is an error, since passing over it could change the answers.
-std::shared_ptr<const MappedFile> file_in(const fs::path& folder, const std::string& name) {
-  std::error_code error;
-  const fs::path path = fs::canonical(folder, error) / name;
-  if (!fs::is_regular_file(path, error)) return nullptr;
-  require(fs::canonical(path, error) == path,
-          "{} is a symbolic link, which Thaw never follows; copy the folder with cp -rL", quote(name));
-  return MappedFile::open(path);
-}
-
 }  // namespace
 
 Imported import_hdf5(std::string_view bytes, const ImportOptions& options) {
@@ -171,14 +154,15 @@ Imported import_json(const std::string& path, std::string_view bytes, const Impo
   Saved saved{"JSON", std::ssize(bytes), parse_json(bytes)};
   const fs::path folder = fs::absolute(path).parent_path();
   if (fs::path(path).filename() != kConfig || !config_in_folder(folder)) return import_saved(saved, options);
-  if (const auto metadata = file_in(folder, kMetadata))
+  const ModelFolder files(path);
+  if (const auto metadata = files.open(kMetadata))
     saved.version = parse_json(metadata->bytes())["keras_version"].text("");
   saved.origin.read_asset = [&](const std::string& name) {
-    const auto asset = file_in(folder, "assets/" + name);
+    const auto asset = files.open("assets/" + name);
     return asset ? std::optional(std::string(asset->bytes())) : std::nullopt;
   };
   ImportOptions with_weights = options;
-  if (options.weights.empty() && file_in(folder, kWeights)) with_weights.weights = folder / kWeights;
+  if (options.weights.empty() && files.holds(kWeights)) with_weights.weights = folder / kWeights;
   return import_saved(saved, with_weights);
 }
 

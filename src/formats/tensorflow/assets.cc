@@ -1,40 +1,22 @@
 #include "formats/tensorflow/assets.h"
 
-#include "base/file.h"
 #include "base/text.h"
 #include "ir/builder.h"
 #include "ops/table.h"
 
 namespace thaw::core {
-namespace {
 
-namespace fs = std::filesystem;
-
-bool is_inside(const fs::path& path, const fs::path& folder) {
-  const fs::path relative = path.lexically_relative(folder);
-  return !relative.empty() && *relative.begin() != "..";
-}
-
-}  // namespace
-
-std::string read_asset(const fs::path& folder, const std::string& path) {
+std::string read_asset(const ModelFolder& folder, const std::string& path) {
   const std::string name = path.substr(path.find_last_of("/\\") + 1);
-  for (const fs::path& place : {folder / path, folder / "assets" / name, folder / name}) {
-    std::error_code error;
-    if (!is_inside(place.lexically_normal(), folder)) continue;
-    const fs::path real = fs::canonical(place, error);
-    if (error) continue;
-    require(
-        is_inside(real, folder),
-        "the asset {} is a link that leads out of the model's folder; put a copy of the file in its place",
-        quote(place.string()));
-    return std::string(MappedFile::open(real)->bytes());
+  for (const std::string& place : {path, "assets/" + name, name}) {
+    if (!folder.could_hold(place)) continue;
+    if (const auto file = folder.open(place)) return std::string(file->bytes());
   }
   fail("the asset {} is missing; assets are read only from the model's folder, so put it in {}", quote(name),
-       quote((folder / "assets").string()));
+       quote((folder.path() / "assets").string()));
 }
 
-void load_vocabularies(Graph& graph, const fs::path& folder) {
+void load_vocabularies(Graph& graph, const ModelFolder& folder) {
   for (Node* node = graph.first(); node; node = graph.after(*node)) {
     for (const auto& region : node->regions()) load_vocabularies(*region, folder);
     if (!node->is(op::table_read_text)) continue;

@@ -32,13 +32,18 @@ std::shared_ptr<Message> read_file(const std::string& file, const std::string& f
 // A graph with the checkpoint that the user named, or else with the one at `usual_prefix`, if it is there.
 StoredGraph locate(const std::string& file, const std::string& usual_prefix, const ImportOptions& options,
                    ImportReport& report) {
-  std::error_code error;
   StoredGraph stored;
-  stored.folder = fs::canonical(fs::absolute(file, error).parent_path(), error);
+  stored.folder = ModelFolder(file);
   if (options.weights.empty() && (usual_prefix.empty() || !is_checkpoint(usual_prefix))) return stored;
   const std::string prefix = options.weights.empty() ? usual_prefix : find_checkpoint(options.weights);
+  const Strings parts = checkpoint_files(prefix);
+  const fs::path main_file = options.weights.empty() ? file : parts.back();  // the index, if there is one
+  const ModelFolder folder(main_file);
+  for (const std::string& part : parts) {
+    const fs::path name = fs::absolute(part).lexically_relative(fs::absolute(main_file).parent_path());
+    if (folder.holds(name)) report.file_bytes += size_of(part);
+  }
   stored.checkpoint.emplace(prefix);
-  for (const std::string& part : checkpoint_files(prefix)) report.file_bytes += size_of(part);
   if (prefix != options.weights && !prefix.ends_with(kOwnCheckpoint))
     report.repairs.push_back(fmt::format("The weights are those of the checkpoint {}.", quote(prefix)));
   return stored;

@@ -73,7 +73,7 @@ class Importer {
 
   EntryRequest completed(EntryRequest request) {
     for (const auto& [tensor, file] : stored_.assets) {
-      const Tensor path = Tensor::scalar((stored_.folder / "assets" / file).string());
+      const Tensor path = Tensor::scalar((stored_.folder.path() / "assets" / file).string());
       request.supplied[graph_.port(tensor)] = [path](Builder& builder) { return builder.constant(path); };
     }
     request.intercept = [this](const SourceGraph& graph, int node, Call& call) {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <filesystem>
 #include <map>
 #include <memory>
 
+#include "formats/common/model_folder.h"
 #include "formats/tensorflow/boundary.h"
 #include "formats/tensorflow/checkpoint.h"
 
@@ -12,7 +12,7 @@ namespace thaw::core {
 // A GraphDef with all that its file, and those beside it, say about running it.
 struct StoredGraph {
   std::shared_ptr<proto::GraphDef> def;
-  std::filesystem::path folder;       // canonical; nothing outside it is read for the model
+  ModelFolder folder;
   std::vector<EntryRequest> entries;  // the default first
   std::optional<Checkpoint> checkpoint;
   bool is_own_checkpoint = false;  // written with the graph, so it lacks nothing

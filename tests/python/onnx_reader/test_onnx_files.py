@@ -1,6 +1,5 @@
 """ONNX files as a whole: options, names, weights, refusals and damage."""
 
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -152,17 +151,6 @@ def test_external_data_stays_in_the_folder(location):
     Path("folder/up").symlink_to("..")
     with pytest.raises(thaw.InputError, match="the model's folder"):
         thaw.load(path)
-
-
-def test_a_cache_of_links_is_refused_with_the_way_out():
-    Path("snapshot").mkdir()
-    Path("snapshot/model.onnx").symlink_to(Path("..", with_external_weights("weights.bin")))
-    Path("folder/blob").write_bytes(W.tobytes())
-    Path("snapshot/weights.bin").symlink_to("../folder/blob")
-    with pytest.raises(thaw.InputError, match=r"cp -L.*Hugging Face.*--local-dir"):
-        thaw.load("snapshot/model.onnx")
-    shutil.copytree("snapshot", "copied")
-    assert_same(thaw.load("copied/model.onnx").run(FEEDS).values(), [Y])
 
 
 @pytest.mark.parametrize(

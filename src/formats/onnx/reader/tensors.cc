@@ -1,12 +1,12 @@
 #include "formats/onnx/reader/tensors.h"
 
 #include <charconv>
-#include <filesystem>
 #include <utility>
 
 #include "base/convert.h"
 #include "base/mapped_tensor.h"
 #include "base/text.h"
+#include "formats/common/model_folder.h"
 #include "formats/onnx/element_type.h"
 #include "ir/attrs.h"
 #include "onnx_model.pb.h"
@@ -14,8 +14,6 @@
 
 namespace thaw::core::onnx {
 namespace {
-
-namespace fs = std::filesystem;
 
 template <typename Message>
 Shape stored_shape(const Message& proto) {
@@ -134,21 +132,9 @@ Tensor TensorReader::read_external(const TensorProto& proto, DType dtype, const 
 
 std::shared_ptr<const MappedFile> TensorReader::open(const std::string& location) {
   if (const auto found = files_.find(location); found != files_.end()) return found->second;
-  const fs::path relative = fs::path(location).lexically_normal();
-  require(!relative.empty() && relative.is_relative() && *relative.begin() != ".." &&
-              location.find('\0') == std::string::npos,
-          "its data file {} is not in the model's folder, and no other is read; save the model again",
-          quote(location));
-  std::error_code error;
-  const fs::path folder = fs::canonical(fs::absolute(model_file_).parent_path(), error);
-  const fs::path real = fs::canonical(folder / relative, error);
-  require(!error, "its data file {} is missing; put it beside the model", quote(location));
-  require(
-      *real.lexically_relative(folder).begin() != "..",
-      "its data file {} is a link that leads out of the model's folder; copy the model and its data to one "
-      "folder (`cp -L`), or from Hugging Face download both with `--local-dir` (in Python, `local_dir=`)",
-      quote(location));
-  return files_[location] = MappedFile::open(real);
+  const auto file = ModelFolder(model_file_).open(location);
+  require(file != nullptr, "its data file {} is missing; put it beside the model", quote(location));
+  return files_[location] = file;
 }
 
 int64_t TensorReader::external_bytes() const {

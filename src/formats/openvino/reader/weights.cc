@@ -5,6 +5,7 @@
 
 #include "base/mapped_tensor.h"
 #include "base/text.h"
+#include "formats/common/model_folder.h"
 #include "formats/openvino/document.h"
 #include "formats/openvino/element_type.h"
 #include "formats/openvino/reader/network.h"
@@ -53,7 +54,7 @@ WeightFile::WeightFile(const std::string& model_path, const std::string& given) 
   if (given.empty()) {
     path_ = fs::path(model_path).replace_extension(model_path.ends_with(".XML") ? ".BIN" : ".bin");
     if (!fs::exists(path_)) path_ = fs::path(model_path).replace_extension(".bin");
-    if (!fs::exists(path_) || path_ == model_path) return;
+    if (path_ == model_path || !ModelFolder(model_path).holds(fs::path(path_).filename())) return;
   }
   file_ = MappedFile::open(path_);
 }

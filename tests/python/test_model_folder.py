@@ -1,0 +1,141 @@
+"""Nothing outside a model's folder is read for it, and the usual folders of links work."""
+
+import os
+import shutil
+import zipfile
+from pathlib import Path
+
+import keras
+import numpy as np
+import onnx
+import pytest
+import tensorflow as tf
+import thaw
+from graphs import add_node, load
+from small_models import v1
+
+X = np.float32([[1, 2]])
+WEIGHTS = np.arange(600, dtype=np.float32).reshape(2, 300)
+# The name to load, and the file of weights.
+KINDS = {
+    "saved_model": (".", "variables/variables.data-00000-of-00001"),
+    "checkpoint": (".", "run.data-00000-of-00001"),
+    "onnx": ("m.onnx", "m.data"),
+    "openvino": ("m.xml", "m.bin"),
+    "keras": (".", "model.weights.h5"),
+}
+
+
+@pytest.fixture(scope="module")
+def originals(tmp_path_factory):
+    """A folder of each kind, in which y = x @ WEIGHTS."""
+    root = tmp_path_factory.mktemp("originals")
+    with tf.Graph().as_default(), v1.Session() as session:
+        x = v1.placeholder(tf.float32, [1, 2], "x")
+        y = tf.matmul(x, v1.Variable(WEIGHTS), name="y")
+        session.run(v1.global_variables_initializer())
+        v1.train.Saver().save(session, str(root / "checkpoint/run"))
+        v1.saved_model.simple_save(session, str(root / "saved_model"), {"x": x}, {"y": y})
+    for kind in ("onnx", "openvino"):
+        (root / kind).mkdir()
+        thaw.load(root / "saved_model").save(root / kind / KINDS[kind][0])
+    path = root / "onnx/m.onnx"
+    onnx.save(onnx.load(path), path, save_as_external_data=True, location="m.data")
+    dense = keras.Sequential([keras.Input([2]), keras.layers.Dense(300, use_bias=False)])
+    dense.set_weights([WEIGHTS])
+    dense.save(root / "keras", zipped=False)
+    return root
+
+
+@pytest.fixture(params=KINDS)
+def kind(request, originals, in_scratch_folder):
+    """Its files are in the folder `model`."""
+    shutil.copytree(originals / request.param, "model")
+    return request.param
+
+
+def assert_runs(path, **options):
+    (y,) = thaw.load(path, **options).run(X).values()
+    np.testing.assert_array_equal(y, X @ WEIGHTS)
+
+
+def test_weights_linked_from_outside_are_refused(kind):
+    name, weights = KINDS[kind]
+    Path("model", weights).symlink_to(Path("model", weights).rename("outside").resolve())
+    with pytest.raises(thaw.InputError, match=r"symbolic link that leads out of the model's folder.*cp -rL"):
+        thaw.load(Path("model", name))
+    shutil.copytree("model", "copied")
+    assert_runs(Path("copied", name))
+
+
+def test_a_link_within_the_folder_is_followed(kind):
+    name, weights = KINDS[kind]
+    Path("model", weights).symlink_to(Path("model", weights).rename("model/blob").resolve())
+    Path("link").symlink_to("model")
+    assert_runs(Path("link", name))
+
+
+def test_a_pipe_is_never_waited_for(kind):
+    name, weights = KINDS[kind]
+    Path("model", weights).unlink()
+    os.mkfifo(Path("model", weights))
+    with pytest.raises(thaw.InputError, match="not a regular file"):
+        thaw.load(Path("model", name))
+
+
+@pytest.mark.parametrize("layout", ["mirror", "snapshot"])
+def test_a_folder_of_links_reaches_only_what_its_main_file_could(kind, layout):
+    name, weights = KINDS[kind]
+    folder = Path("cache/snapshots/revision/part")
+    os.makedirs("cache/blobs")
+    for i, file in enumerate(path for path in sorted(Path("model").rglob("*")) if path.is_file()):
+        link = folder / file.relative_to("model")
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(Path(file if layout == "mirror" else shutil.copy(file, f"cache/blobs/{i}")).resolve())
+    assert_runs(folder / name)
+    (folder / weights).unlink()
+    (folder / weights).symlink_to(Path(shutil.copy(Path("model", weights), "model/other")).resolve())
+    with pytest.raises(thaw.InputError, match="leads out"):
+        thaw.load(folder / name)
+
+
+def test_linked_variables_are_read_only_if_the_user_names_them(originals, in_scratch_folder):
+    os.mkdir("model")
+    shutil.copy(originals / "saved_model/saved_model.pb", "model")
+    Path("model/variables").symlink_to(originals / "saved_model/variables")
+    with pytest.raises(thaw.InputError, match="leads out"):
+        thaw.load("model")
+    assert_runs("model", weights="model/variables")
+
+
+@pytest.mark.parametrize("recorded", ["{}/checkpoint/run", "../elsewhere/run"])
+def test_a_list_of_checkpoints_cannot_name_another_folder(originals, recorded, in_scratch_folder):
+    shutil.copytree(originals / "checkpoint", "elsewhere")
+    os.mkdir("model")
+    Path("model/checkpoint").write_text(f'model_checkpoint_path: "{recorded.format(originals)}"')
+    with pytest.raises(thaw.InputError, match="holds no checkpoint"):
+        thaw.load("elsewhere/run.meta", weights="model")
+
+
+def test_an_archive_is_never_unpacked_to_disk(originals, in_scratch_folder):
+    os.mkdir("model")
+    with zipfile.ZipFile("model/m.keras", "w") as archive:
+        for file in (originals / "keras").glob("*.*"):
+            archive.write(file, file.name)
+        for name in ("../escaped", os.path.abspath("escaped")):
+            archive.writestr(zipfile.ZipInfo(name), "text")
+    assert_runs("model/m.keras")
+    assert sorted(map(str, Path().rglob("*"))) == ["model", "model/m.keras"]
+
+
+@pytest.mark.parametrize(
+    "op",
+    ["ReadFile", "MatchingFiles", "ImmutableConst", "RestoreV2", "TextLineDataset", "WriteFile", "SaveV2"],
+)
+def test_ops_on_files_are_refused(op):
+    graph_def = v1.GraphDef()
+    add_node(graph_def, "path", "Placeholder", dtype={"type": tf.string.as_datatype_enum})
+    add_node(graph_def, "file", op, "path")
+    add_node(graph_def, "y", "Identity", *(["path", "^file"] if op in ("WriteFile", "SaveV2") else ["file"]))
+    with pytest.raises(thaw.UnsupportedError, match=r"never lets a model (read|write) files"):
+        load(graph_def, outputs=["y"])
