@@ -38,7 +38,7 @@ class THAW_API Error : public std::runtime_error {
     unsupported,  // the model needs something that Thaw does not implement
     internal,     // a fault of Thaw's or of the machine
     cancelled,    // by RunOptions::stop, or as the process is ending
-    timed_out,    // RunOptions::timeout passed
+    timed_out,    // a timeout passed
   };
 
   Error(Kind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
@@ -186,6 +186,9 @@ struct Options {
   std::optional<double> max_error{};
   std::string device = "cpu";
   int threads = 0;  // 0 for the cores that this process may use
+  // The most bytes that the model's tensors take at one time, with the outputs that the caller still holds.
+  std::optional<size_t> max_memory{};
+  std::optional<std::chrono::duration<double>> timeout{};  // of loading; a run has its own
   std::string detections{};
   std::string anchors{};
 

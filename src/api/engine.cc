@@ -1,8 +1,11 @@
 #include "api/engine.h"
 
+#include <cmath>
+
 #include "api/destinations.h"
 #include "api/memory_file.h"
 #include "api/settings.h"
+#include "base/deadline.h"
 #include "base/fork_safe_mutex.h"
 #include "base/text.h"
 #include "cpu/backend.h"
@@ -115,7 +118,11 @@ struct Engine::DecodedHeads {
 
 Engine::Engine(std::string path, const EngineOptions& options, const std::function<bool()>& should_stop)
     : path_(std::move(path)), threads_(checked_threads(options)) {
-  load(options, should_stop);
+  if (options.max_memory) budget_ = std::make_shared<MemoryBudget>(*options.max_memory, "max_memory");
+  const MemoryBudget::Scope memory(budget_);
+  load_within(options.load_seconds.value_or(INFINITY), [&](const std::function<bool()>& is_overdue) {
+    load(options, [&] { return is_overdue() || (should_stop && should_stop()); });
+  });
 }
 
 Engine::~Engine() = default;
@@ -294,6 +301,7 @@ const void* Engine::lane(const SessionState* session) const {
 std::vector<Tensor> Engine::run(const Signature& signature, std::vector<Tensor> feeds,
                                 const RunControl& control) const {
   const auto name = [&] { return printable(path_); };
+  const MemoryBudget::Scope memory(budget_);
   std::vector<Tensor> results = with_context(name, [&] {
     require_array_outputs(signature);
     signature.check_feeds(feeds);

@@ -10,6 +10,7 @@
 #include "api/precision.h"
 #include "api/session_state.h"
 #include "api/signature.h"
+#include "base/budget.h"
 #include "base/thread_pool.h"
 #include "formats/export.h"
 #include "formats/import.h"
@@ -33,6 +34,8 @@ struct EngineOptions {
   std::optional<std::string_view> contents;  // needed only while it loads
   std::string hidden_path;
   Calibration calibration;
+  std::optional<size_t> max_memory;  // see MemoryBudget
+  std::optional<double> load_seconds;
 };
 
 // Fails on a value that means nothing, and refuses one that this build cannot honour.
@@ -109,6 +112,7 @@ class Engine {
                                   SessionState& session, RunOptions options) const;
 
   std::string path_;
+  std::shared_ptr<MemoryBudget> budget_;
   std::string format_;
   bool is_reference_ = false;
   mutable ThreadPool threads_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/budget.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -77,6 +78,10 @@ constexpr Row kRows[] = {
      [](std::string_view text, Options& options) { options.max_error = to_number<double>(text); }},
     {"device", set_text<&Options::device>},
     {"threads", [](std::string_view text, Options& options) { options.threads = to_number<int>(text); }},
+    {"max-memory",
+     [](std::string_view text, Options& options) { options.max_memory = core::parse_size(text); }},
+    {"timeout",
+     [](std::string_view text, Options& options) { options.timeout.emplace(core::parse_seconds(text)); }},
     {"detections", set_text<&Options::detections>},
     {"anchors", set_text<&Options::anchors>},
 };

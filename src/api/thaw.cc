@@ -23,12 +23,25 @@ core::EngineOptions engine_options(const Options& options) {
           .device = options.device,
           .threads = options.threads,
           .detections = {options.detections, options.anchors},
-          .calibration = {options.calibrate, options.max_error}};
+          .calibration = {options.calibrate, options.max_error},
+          .max_memory = options.max_memory,
+          .load_seconds = options.timeout ? std::optional(options.timeout->count()) : std::nullopt};
 }
 
 core::PictureOptions picture_options(const Options& options) {
   return {
       {options.preprocess, options.channels, options.mean, options.std}, options.resize, options.orientation};
+}
+
+// Only its timeout interrupts a load.
+template <typename Load>
+Model translating_load(const Load& load) {
+  try {
+    return translating(load);
+  } catch (const Error& error) {
+    if (error.kind() == Error::Kind::cancelled) throw Error(Error::Kind::timed_out, error.what());
+    throw;
+  }
 }
 
 core::Picture to_picture(const Tensor& pixels) { return core::Picture(borrow(pixels)); }
@@ -120,12 +133,12 @@ struct Model::Parts : core::PictureEngine {
 struct Model::Variables : core::SessionState {};
 
 Model Model::load(const std::string& path, const Options& options) {
-  return translating(
+  return translating_load(
       [&] { return Model(std::make_shared<const Parts>(path, engine_options(options), options)); });
 }
 
 Model Model::load_bytes(std::string_view bytes, const Options& options) {
-  return translating([&] {
+  return translating_load([&] {
     core::EngineOptions engine = engine_options(options);
     engine.contents = bytes;
     return Model(std::make_shared<const Parts>("the model in memory", engine, options));

@@ -9,6 +9,8 @@ namespace {
 
 // Passes recurse into regions, and typing a loop repeats its body a few times at each level.
 constexpr int kMaxRegionDepth = 32;
+// Importers limit their own nodes, but some of those become thousands.
+constexpr size_t kMostNodes = 4'000'000;
 
 std::vector<Value*> values_of(const Vals& vals) {
   std::vector<Value*> values(vals.size());
@@ -22,6 +24,7 @@ std::vector<Value*> values_of(const Vals& vals) {
 }  // namespace
 
 Vals Builder::add_all(const OpDef& op, const Vals& inputs, Attrs attrs, Regions regions) {
+  require(graph_->nodes().size() < kMostNodes, "the graph has more than {} operations", kMostNodes);
   Node& node = graph_->insert(next_, op, values_of(inputs), std::move(attrs), std::move(regions));
   node.sources = sources;
   try {

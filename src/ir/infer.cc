@@ -1,5 +1,7 @@
 #include "ir/infer.h"
 
+#include "base/deadline.h"
+
 namespace thaw::core {
 namespace {
 
@@ -65,6 +67,7 @@ void evaluate_known_nodes(Graph& graph) {
 }
 
 void infer_types(Node& node) {
+  check_deadline();
   if (node.op().infer_regions) return node.set_output_types(node.op().infer_regions(node));
   std::vector<const Type*> operands;
   operands.reserve(node.inputs().size());

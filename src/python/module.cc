@@ -51,6 +51,11 @@ void load(PictureEngine* engine, const nb::bytes& path, const std::optional<nb::
   options.calibration.path = from_python(pictures["calibrate"]);
   if (!pictures["max_error"].is_none())
     options.calibration.max_error = nb::cast<double>(pictures["max_error"]);
+  if (!pictures["max_memory"].is_none()) {
+    options.max_memory = with_context([] { return "max_memory"; },
+                                      [&] { return parse_size(from_python(pictures["max_memory"])); });
+  }
+  if (!pictures["timeout"].is_none()) options.load_seconds = nb::cast<double>(pictures["timeout"]);
   options.hidden_path = from_python(hidden_path);
   if (contents) options.contents.emplace(contents->c_str(), contents->size());
   for (const auto [name, dims] : shapes) {

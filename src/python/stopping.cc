@@ -77,6 +77,7 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
     const char* name = "InternalError";
     if (error.fault() == Fault::bad_input) name = "InputError";
     if (error.fault() == Fault::unsupported) name = "UnsupportedError";
+    if (error.fault() == Fault::interrupted) name = "TimedOutError";  // of a load
     set_error("thaw._errors", name, error.what());
   }
 }

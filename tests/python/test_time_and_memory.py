@@ -1,12 +1,14 @@
 """--timeout and --max-memory."""
 
 import os
+import pickle
 from pathlib import Path
 
 import numpy as np
 import pytest
 import small_models
 import tensorflow as tf
+import thaw
 from small_models import command, command_error, v1, write_graph
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
@@ -92,3 +94,24 @@ def test_reserved_addresses_and_freed_tensors_do_not_count():
 def test_a_limit_that_means_nothing(option):
     name, value = option.split("=")
     assert f"{name}: '{value}' is not" in command_error("inspect", "model.pb", option)
+
+
+def test_a_models_budget_counts_what_is_held_and_is_its_own():
+    path = model_of(lambda x: tf.fill([tf.cast(x, tf.int32)], x))
+    model, mebibyte = thaw.load(path, max_memory="10M"), np.float32(1 << 18)
+    for count in (3, 9, 1, 6):  # the blocks of earlier runs make way
+        assert model.run(count * mebibyte)["y"].nbytes == count << 20
+    held = model.run(6 * mebibyte)
+    for same in (model, pickle.loads(pickle.dumps(model))):
+        with pytest.raises(thaw.InputError, match=r"limit of 10 MiB is passed.*raise max_memory"):
+            same.run((6 if same is model else 11) * mebibyte)
+    assert thaw.load(path).run(11 * mebibyte)["y"].nbytes == 11 << 20
+    del held
+    assert model.run(6 * mebibyte)["y"].nbytes == 6 << 20
+
+
+def test_the_timeout_of_a_load():
+    path = model_of(tf.abs)
+    with pytest.raises(thaw.TimedOutError, match="loading passed its timeout of 0 s"):
+        thaw.load(path, timeout=0)
+    assert thaw.load(path, timeout=60, max_memory=1 << 20).run(np.float32(-1))["y"] == 1

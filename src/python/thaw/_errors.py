@@ -17,7 +17,7 @@ class UnsupportedError(Error, NotImplementedError):
 
 
 class TimedOutError(Error, TimeoutError):
-    """A run passed its `timeout`."""
+    """A load or a run passed its `timeout`."""
 
     __module__ = "thaw"
 

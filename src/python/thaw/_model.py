@@ -184,6 +184,8 @@ def load(
     max_error: float | None = None,
     device: str = "cpu",
     threads: int | None = None,
+    max_memory: int | str | None = None,
+    timeout: float | None = None,
     detections: str | None = None,
     anchors: Path | None = None,
     preprocess: str | None = None,
@@ -209,6 +211,9 @@ def load(
         calibrate: For int8, a folder of typical pictures, or an .npz or .npy of inputs.
         max_error: For int8, keeps layers in fp32 until the error is within this share, such as 0.02.
         threads: By default, the cores that this process may use.
+        max_memory: The most that the model's tensors take at one time, with the outputs that the caller still
+            holds: bytes, or a size such as "2G".
+        timeout: The seconds after which loading ends with `TimedOutError`. A run has its own.
         detections: "boxes" or "table", as the outputs that `run` gives for a detector.
         anchors: The config.ini that a RetinaNet's raw heads were trained with.
         preprocess, channels, mean, std, resize, orientation: How `detect` and `classify` prepare a picture.
@@ -232,6 +237,8 @@ def load(
             {
                 "calibrate": os.fsencode(calibrate or ""),
                 "max_error": None if max_error is None else float(max_error),
+                "max_memory": None if max_memory is None else str(max_memory),
+                "timeout": None if timeout is None else float(timeout),
                 "detections": detections or "",
                 "anchors": os.fsencode(anchors or ""),
                 "preprocess": preprocess or "",
@@ -243,7 +250,9 @@ def load(
                 "labels": os.fsencode(labels or ""),
             },
         )
-    return Model(engine, {"precision": precision, "device": device, "threads": threads})
+    return Model(
+        engine, {"precision": precision, "device": device, "threads": threads, "max_memory": max_memory}
+    )
 
 
 @dataclass
