@@ -19,7 +19,7 @@ from as_user import (
     run,
 )
 
-IMPORTERS_LIBRARIES = re.compile("hdf5|leveldb|isal|pugixml|onnx", re.IGNORECASE)
+IMPORTERS_LIBRARIES = re.compile("leveldb|isal|pugixml|onnx", re.IGNORECASE)
 
 
 def install(build, folder):

@@ -25,10 +25,8 @@ from as_user import (
 
 FROM_DIST = ["--no-index", "--no-deps", "--find-links", CHECKOUT / "dist", "thaw-engine"]
 # Each has a line in NOTICE.
-BUNDLED = (
-    "absl aec bz2 farmhash fmt hdf5 hwy icu isal jpeg leveldb png protobuf pugixml re2 snappy sz xxhash zip"
-)
-STAND_INS = ("libcrypto", "libcurl")  # with none of their namesakes' code
+BUNDLED = "absl bz2 farmhash fmt hwy icu isal jpeg leveldb png protobuf pugixml re2 snappy xxhash zip"
+STAND_INS = ("libcrypto",)  # with none of their namesakes' code
 NEIGHBOURS = ["thaw", "tensorflow", "onnxruntime", "h5py"]
 # Each comes first and last, and every two come in either order.
 ORDERS = [NEIGHBOURS[first:] + NEIGHBOURS[:first] for first in range(len(NEIGHBOURS))]

@@ -1,6 +1,7 @@
 find_package(absl REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(hdf5 REQUIRED IMPORTED_TARGET hdf5)
+find_package(ZLIB REQUIRED)
 
-thaw_library(keras PUBLIC thaw_formats_common thaw_lower PRIVATE thaw_codecs absl::strings nlohmann_json::nlohmann_json PkgConfig::hdf5)
+thaw_library(keras PUBLIC thaw_formats_common thaw_lower PRIVATE thaw_codecs absl::strings nlohmann_json::nlohmann_json ZLIB::ZLIB)
+file(GLOB hdf5_sources CONFIGURE_DEPENDS hdf5/*.cc)
+target_sources(thaw_keras PRIVATE ${hdf5_sources})

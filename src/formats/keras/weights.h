@@ -3,7 +3,7 @@
 #include <map>
 #include <set>
 
-#include "formats/keras/hdf5_file.h"
+#include "formats/keras/hdf5/file.h"
 #include "formats/keras/layer.h"
 
 // Weights are stored in one of two layouts. That of .h5 files has one list for each layer of the outermost

@@ -183,7 +183,6 @@ def test_a_file_that_is_cut_short_says_so(chain, ending, tmp_path):
 
 @pytest.mark.parametrize("offset", [14, 16, 26, 31])
 def test_a_damaged_heap_of_strings_says_so(chain, offset, tmp_path):
-    """The HDF5 library would crash on some of these sizes and indices."""
     path = save(chain, tmp_path, "h5")
     content = bytearray(path.read_bytes())
     content[content.index(b"GCOL") + offset] ^= 0xF0
