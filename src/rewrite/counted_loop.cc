@@ -1,11 +1,15 @@
 #include "rewrite/counted_loop.h"
 
+#include <cmath>
+
 #include "ir/infer.h"
+#include "ops/class_nms.h"
 #include "ops/gather.h"
 #include "ops/join.h"
 #include "ops/layout.h"
 #include "ops/list.h"
 #include "ops/matmul.h"
+#include "ops/nms.h"
 #include "ops/range.h"
 #include "ops/shape.h"
 #include "ops/slice.h"
@@ -142,6 +146,7 @@ Val CountedLoop::lift(const Node& node, const Value* value) {
   if (node.is(op::gather) && is_fixed(0) && node.attrs().integer("axis") == 0 &&
       node.attrs().integer("batch_dims") == 0)
     return lift_read(lifted(node.input(0)), node.input(1));
+  if (node.is(op::nms) && is_fixed(0) && !is_fixed(1)) return lift_suppression(node, value);
   if (const auto results = node.outputs().size() == 1 ? try_evaluate(node) : std::nullopt)
     return builder_.constant(results->front());
   if (is_fixed(0) || !from.has_rank()) refuse_to_lift(node);
@@ -173,6 +178,15 @@ Val CountedLoop::lift_read(Val sequence, Value* index) {
   Vals sizes(rank, builder_.number(-1, DType::int32));
   sizes[0] = count_;
   return slice(sequence, builder_.ints(Ints(rank, 0)), stack(sizes));
+}
+
+Val CountedLoop::lift_suppression(const Node& node, const Value* value) {
+  const std::optional<Attrs> attrs = class_nms_attrs(node, -INFINITY);
+  if (!attrs || !node.attrs().flag("pad")) refuse_to_lift(node);
+  const Vals kept = builder_.add_all(
+      op::class_nms, {lifted(node.input(0)), transpose(lifted(node.input(1)), {1, 0})}, *attrs);
+  for (size_t i = 0; i < kept.size(); ++i) lifted_[node.output(i)] = kept[i];
+  return lifted_.at(value);
 }
 
 Val CountedLoop::lift_elementwise(const Node& node) {

@@ -38,6 +38,7 @@ class CountedLoop {
   Val limit_of(const Value* goes_on);
   Val lift(const Node& node, const Value* value);
   Val lift_read(Val sequence, Value* index);
+  Val lift_suppression(const Node& node, const Value* value);
   Val lift_elementwise(const Node& node);
 
   const Node& loop_;

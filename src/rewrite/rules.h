@@ -38,6 +38,9 @@ Replacement fuse_scaled_conv(Node& node, Builder& builder);  // of a Conv or a F
 Rules candidate_rules();
 Rules demand_rules();
 
+// For a backend that has a kernel for ClassNms.
+Rules class_nms_rules();
+
 // These go last, as a formula hides its steps from other rules.
 Rules formula_rules();
 
