@@ -37,7 +37,7 @@ foreach(kernel ${kernels})
     OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/${object}
     COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${CUDAToolkit_NVCC_EXECUTABLE} -ccbin=${CMAKE_CXX_COMPILER} -std=c++20 -O2
             -DNDEBUG --gpu-architecture=compute_75 --gpu-code=${codes},compute_75 -Xfatbin=-compress-all --fmad=false
-            --expt-relaxed-constexpr -Xcompiler=-fPIC,-fvisibility=hidden,-fwrapv -I${PROJECT_SOURCE_DIR}/src
+            --ftz=true --expt-relaxed-constexpr -Xcompiler=-fPIC,-fvisibility=hidden,-fwrapv -I${PROJECT_SOURCE_DIR}/src
             -MD -MT ${object} -MF ${object}.d -o ${object} -c ${CMAKE_CURRENT_SOURCE_DIR}/${kernel}
     DEPENDS ${kernel} DEPFILE ${CMAKE_CURRENT_BINARY_DIR}/${object}.d VERBATIM)
   target_sources(thaw_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${object})

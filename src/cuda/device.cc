@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "cuda/own_kernels.h"
 #include "cuda/stream.h"
 
 namespace thaw::core::device::cuda {
@@ -45,6 +46,8 @@ class CudaDevice final : public Device {
     if (foreign_stream != UINTPTR_MAX)
       THAW_CU(cuStreamSynchronize, reinterpret_cast<CUstream>(foreign_stream));
   }
+
+  RoutinePtr make(const Launch& launch) override { return make_own_kernel(launch); }
 
  private:
   const Gpu gpu_;

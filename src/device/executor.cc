@@ -10,7 +10,9 @@
 namespace thaw::core::device {
 namespace {
 
-bool is_aligned(const Tensor& tensor) { return reinterpret_cast<uintptr_t>(tensor.bytes()) % kAlignment == 0; }
+bool is_aligned(const Tensor& tensor) {
+  return reinterpret_cast<uintptr_t>(tensor.bytes()) % kAlignment == 0;
+}
 
 bool has_bit(uint64_t bits, size_t i) { return i < 64 && (bits >> i & 1); }
 
@@ -83,8 +85,8 @@ void DeviceExecutor::deliver(std::vector<Tensor>& results) {
   std::vector<Tensor> kept(results.size());
   for (size_t i = 0; i < results.size(); ++i) {
     Tensor& result = results[i];
-    if (i < destinations.size() && is_on_device(destinations[i]) && destinations[i].dtype() == result.dtype() &&
-        destinations[i].shape() == result.shape()) {
+    if (i < destinations.size() && is_on_device(destinations[i]) &&
+        destinations[i].dtype() == result.dtype() && destinations[i].shape() == result.shape()) {
       lane_->copy_out(kept[i] = destinations[i], result);
     } else if (options().leaves_results_on_device && is_plain(result.dtype())) {
       kept[i] = lane_->hand_out(result);
@@ -222,7 +224,8 @@ void DeviceExecutor::infer(const Instruction& instruction, const DeviceOp& row, 
   for (size_t i = 0; i < chosen.inputs.size(); ++i) {
     const Tensor* constant = node.input(i)->constant();
     Type& type = chosen.inputs[i];
-    type = {node.input(i)->type.dtype, tensor(instruction.inputs[i]).shape(), constant ? *constant : Tensor()};
+    type = {node.input(i)->type.dtype, tensor(instruction.inputs[i]).shape(),
+            constant ? *constant : Tensor()};
     if (!constant && has_bit(row.on_host, i)) {
       type.value = readable(instruction.inputs[i]).clone();
       chosen.read_operands.push_back(i);
@@ -232,7 +235,8 @@ void DeviceExecutor::infer(const Instruction& instruction, const DeviceOp& row, 
   Infer inference(node.attrs(), operands);
   run_infer(node.op(), inference);
   for (const int i : inference.values_read) {
-    if (!chosen.inputs[i].value) panic("the elements of its input {} decide a shape, and are on the device", i);
+    if (!chosen.inputs[i].value)
+      panic("the elements of its input {} decide a shape, and are on the device", i);
   }
   chosen.outputs = std::move(inference.results);
 }
@@ -241,8 +245,8 @@ void DeviceExecutor::choose(const Instruction& instruction, const DeviceOp& row,
   const Node& node = *instruction.node;
   chosen.is_ready = false;
   infer(instruction, row, chosen);
-  const bool moves_halves = std::ranges::all_of(
-      node.outputs(), [&](const auto& output) { return halves_.contains(output.get()); });
+  const bool moves_halves =
+      std::ranges::all_of(node.outputs(), [&](const auto& output) { return halves_.contains(output.get()); });
   const auto store = [&](Type& type, const Value* value) {
     if (type.dtype != DType::float32 || row.halves == Halves::never) return;
     if (row.halves == Halves::moves ? moves_halves : halves_.contains(value)) type.dtype = DType::float16;
@@ -252,7 +256,9 @@ void DeviceExecutor::choose(const Instruction& instruction, const DeviceOp& row,
   }
   for (size_t i = 0; i < chosen.outputs.size(); ++i) store(chosen.outputs[i], node.output(i));
 
-  if (std::ranges::all_of(chosen.outputs, [](const Type& type) { return type.shape.size() == 0; })) {
+  if (std::ranges::all_of(chosen.outputs, [](const Type& type) {
+        return type.shape.is_static() && type.shape.size() == 0;
+      })) {
     chosen.kernel = {"empty", [&outputs = chosen.outputs](Call& call) {
                        for (size_t i = 0; i < outputs.size(); ++i)
                          call.set_output(i, Tensor::allocate(outputs[i].dtype, outputs[i].shape));
@@ -295,8 +301,7 @@ void DeviceExecutor::run_kernel(const Instruction& instruction) {
   lane_->wait();
   const std::chrono::duration<double> time = Clock::now() - start;
   std::vector<Tensor> outputs = host_copies(instruction.outputs);
-  observer->on_node(*instruction.node, kernel,
-                    addresses_of(inputs), addresses_of(outputs), time.count());
+  observer->on_node(*instruction.node, kernel, addresses_of(inputs), addresses_of(outputs), time.count());
 }
 
 void DeviceExecutor::report_regions(const Instruction& instruction) {

@@ -14,7 +14,8 @@ struct Launch {
   Launch(const Kernel& body, int64_t count)
       : kernel(position_of<Kernel>(kernels::All{})),
         count(static_cast<uint32_t>(count)),
-        blocks(kernels::Cooperative<Kernel> ? this->count : (this->count + kernels::kThreads - 1) / kernels::kThreads),
+        blocks(kernels::Cooperative<Kernel> ? this->count
+                                            : (this->count + kernels::kThreads - 1) / kernels::kThreads),
         parameters(reinterpret_cast<const char*>(&body), reinterpret_cast<const char*>(&body + 1)) {
     static_assert(std::is_trivially_copyable_v<Kernel> && alignof(Kernel) <= alignof(std::max_align_t));
     if (count < 0 || count > kernels::kMostElements) panic("a kernel cannot run {} times", count);
@@ -39,7 +40,8 @@ struct Launch {
 inline kernels::Buffers kernel_buffers(std::span<const Buffer> buffers) {
   if (buffers.size() > kernels::kMostBuffers) panic("a kernel cannot have {} buffers", buffers.size());
   kernels::Buffers all{};
-  for (size_t i = 0; i < buffers.size(); ++i) all.at[i] = {static_cast<char*>(buffers[i].address), buffers[i].bytes};
+  for (size_t i = 0; i < buffers.size(); ++i)
+    all.at[i] = {static_cast<char*>(buffers[i].address), buffers[i].bytes};
   return all;
 }
 

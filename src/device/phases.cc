@@ -10,7 +10,11 @@ std::vector<Rules> phases() {
   Rules compounds;
   for (const Rules& group : {activation_rules(), layer_norm_rules(), attention_rules(), indexing_rules()})
     compounds.insert(compounds.end(), group.begin(), group.end());
-  return {widening_rules(), compounds, fusion_rules(), formula_rules()};
+  // The others tidy up what a loop over classes leaves.
+  Rules suppression;
+  for (const Rules& group : {class_nms_rules(), folding_rules(), layout_rules(), indexing_rules()})
+    suppression.insert(suppression.end(), group.begin(), group.end());
+  return {widening_rules(), compounds, suppression, fusion_rules(), formula_rules()};
 }
 
 }  // namespace thaw::core::device

@@ -4,7 +4,7 @@
 
 #include "ops/known.h"
 #include "ops/shape.h"
-#include "ops/strided.h"
+#include "ops/slice_selection.h"
 
 namespace thaw::core {
 namespace {
@@ -45,18 +45,6 @@ constexpr int64_t kMostEntries = 31;  // TensorFlow's masks are int32
 struct Subscript {
   KnownInts begin, end, strides;
   SliceMasks masks;
-};
-
-// The part of a tensor that a subscript selects. The offset and strides hold once everything is known.
-struct Selection {
-  Shape shape;
-  int64_t offset = 0;
-  PerAxis strides{};  // in the tensor, for each axis of `shape`
-
-  void add_axis(int64_t count, int64_t stride) {
-    shape.push_back(count);
-    strides[shape.rank() - 1] = stride;
-  }
 };
 
 constexpr bool has_bit(int64_t mask, int64_t i) { return (mask >> i & 1) != 0; }
@@ -125,11 +113,6 @@ Shape selected_shape(Infer& in) {
   return resolve(subscript, entries, in.shape(0)).shape;
 }
 
-Selection selection_of(const KernelCall& k) {
-  const Subscript subscript{KnownInts(k[1]), KnownInts(k[2]), KnownInts(k[3]), SliceMasks::of(k.attrs)};
-  return resolve(subscript, k[1].size(), k[0].shape());
-}
-
 // The copy out of a selection into a tensor that has these strides along its axes.
 StridedCopy copy_out_of(const Selection& selection, const PerAxis& strides) {
   StridedCopy copy(selection.offset);
@@ -140,7 +123,7 @@ StridedCopy copy_out_of(const Selection& selection, const PerAxis& strides) {
 }
 
 void run_strided_slice(KernelCall& k) {
-  const Selection selection = selection_of(k);
+  const Selection selection = selection_of(k.attrs, k[0].shape(), k[1], k[2], k[3]);
   emit_copy(k, 0, copy_out_of(selection, row_major_strides(selection.shape)));
 }
 
@@ -163,7 +146,7 @@ void infer_update_slice(Infer& in) {
 }
 
 void run_update_slice(KernelCall& k) {
-  const Selection selection = selection_of(k);
+  const Selection selection = selection_of(k.attrs, k[0].shape(), k[1], k[2], k[3]);
   const int rank = selection.shape.rank();
   const Tensor values = k[4];
   const PerAxis strides = broadcast_strides(without_extra_axes(values.shape(), rank), rank);
@@ -220,6 +203,12 @@ const OpDef op::update_slice{
     .infer = infer_update_slice,
     .reference = run_update_slice,
 };
+
+Selection selection_of(const Attrs& attrs, const Shape& x, const Tensor& begin, const Tensor& end,
+                       const Tensor& strides) {
+  return resolve({KnownInts(begin), KnownInts(end), KnownInts(strides), SliceMasks::of(attrs)}, begin.size(),
+                 x);
+}
 
 SliceMasks SliceMasks::of(const Attrs& attrs) {
   SliceMasks masks;

@@ -9,6 +9,11 @@ std::unordered_map<const OpDef*, DeviceOps> index_rows() {
   std::unordered_map<const OpDef*, DeviceOps> rows;
   for (const auto table : {
            &view_ops,
+           &move_ops,
+           &index_ops,
+           &image_ops,
+           &reduction_ops,
+           &box_ops,
        }) {
     for (const DeviceOp& row : table()) rows[row.op].push_back(row);
   }

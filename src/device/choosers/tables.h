@@ -7,5 +7,10 @@
 namespace thaw::core::device {
 
 DeviceOps view_ops();
+DeviceOps move_ops();
+DeviceOps index_ops();
+DeviceOps image_ops();
+DeviceOps reduction_ops();
+DeviceOps box_ops();
 
 }  // namespace thaw::core::device

@@ -7,7 +7,8 @@
 // What Thaw's own kernels are written with. nvcc compiles their bodies for the GPU, and the tests compile the
 // same bodies for the host, where every access to a buffer is checked.
 //
-// A kernel is a trivially copyable struct of parameters, listed in device/kernels/list.h, in one of two forms:
+// A kernel is a trivially copyable struct of parameters, listed in device/kernels/list.h, in one of two
+// forms:
 //   THAW_BODY void operator()(uint32_t index, const Buffers& b) const;  // once for each index, in any order
 //   THAW_BODY void operator()(const Block& block, Shared& shared, const Buffers& b) const;
 
@@ -44,8 +45,8 @@ struct Buffers {
 };
 
 // The threads of one block. A body is a series of phases, between which they wait for each other. What lies
-// outside the phases is run by all of them alike, so it may read shared memory and buffers, and writes neither.
-// A phase assigns to no variable from outside it.
+// outside the phases is run by all of them alike, so it may read shared memory and buffers, and writes
+// neither. A phase assigns to no variable from outside it.
 struct Block {
 #ifdef __CUDACC__
   template <typename Phase>
@@ -100,6 +101,10 @@ THAW_BODY float product(float a, float b) { return __fmul_rn(a, b); }
 THAW_BODY uint32_t high_product(uint32_t a, uint32_t b) { return __umulhi(a, b); }
 THAW_BODY uint32_t count_ones(uint32_t bits) { return __popc(bits); }
 THAW_BODY uint32_t add_atomically(uint32_t& shared, uint32_t amount) { return atomicAdd(&shared, amount); }
+THAW_BODY void set_atomically(uint32_t& shared, uint32_t bits) { atomicOr(&shared, bits); }
+THAW_BODY uint32_t count_atomically(const Bytes& bytes, uint32_t i) {
+  return atomicAdd(reinterpret_cast<uint32_t*>(bytes.address) + i, 1U);
+}
 
 #else
 
@@ -130,6 +135,12 @@ inline uint32_t high_product(uint32_t a, uint32_t b) { return static_cast<uint32
 inline uint32_t count_ones(uint32_t bits) { return __builtin_popcount(bits); }
 // Gives what was there before. Only for integers, whose sum does not depend on the order.
 inline uint32_t add_atomically(uint32_t& shared, uint32_t amount) { return (shared += amount) - amount; }
+inline void set_atomically(uint32_t& shared, uint32_t bits) { shared |= bits; }
+inline uint32_t count_atomically(const Bytes& bytes, uint32_t i) {
+  const auto before = load<uint32_t>(bytes, i);
+  store(bytes, i, before + 1);
+  return before;
+}
 
 #endif
 

@@ -46,13 +46,14 @@ struct Floats {
     if (!is_packed) return {{load_float(bytes, type, i), 0, 0, 0}};
     if (type == Element::float32) return load<Quad>(bytes, i);
     const auto halves = load<Pack<uint16_t, 4>>(bytes, i);
-    return {{from_half(halves.at[0]), from_half(halves.at[1]), from_half(halves.at[2]), from_half(halves.at[3])}};
+    return {
+        {from_half(halves.at[0]), from_half(halves.at[1]), from_half(halves.at[2]), from_half(halves.at[3])}};
   }
   THAW_BODY void write(const Bytes& bytes, uint32_t i, const Quad& quad) const {
     if (!is_packed) return store_float(bytes, type, i, quad.at[0]);
     if (type == Element::float32) return store(bytes, i, quad);
-    store<Pack<uint16_t, 4>>(bytes, i,
-                             {{to_half(quad.at[0]), to_half(quad.at[1]), to_half(quad.at[2]), to_half(quad.at[3])}});
+    store<Pack<uint16_t, 4>>(
+        bytes, i, {{to_half(quad.at[0]), to_half(quad.at[1]), to_half(quad.at[2]), to_half(quad.at[3])}});
   }
 
   Element type;

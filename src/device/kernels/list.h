@@ -1,13 +1,21 @@
 #pragma once
 
+#include "device/kernels/boxes.h"
 #include "device/kernels/elements.h"
+#include "device/kernels/images.h"
+#include "device/kernels/moves.h"
+#include "device/kernels/reductions.h"
+#include "device/kernels/selection.h"
 
 namespace thaw::core::device::kernels {
 
 template <typename... Kernels>
 struct List {};
 
-using All = List<Convert>;
+using All =
+    List<Convert, Copy, Transpose, Join, Pad, Gather, OneHot, Range, Pool, ResizeNearest, ResizeBilinear, Lrn,
+         PreparePicture, Reduce<FloatFolding>, Reduce<IntegerFolding>, Reduce<KeyFolding>, Cumulative,
+         Softmax, LayerNorm, Nonzero, SortSpans, MergeLists, HeapTopK, Admit, Suppress, ListDetections>;
 
 // Whether it runs once for each block, with shared memory, rather than once for each index.
 template <typename Kernel>
