@@ -53,7 +53,7 @@ Val source_coordinates(const Stretch& axis, const Interpolation& how) {
   const std::string& mode = how.coordinates;
   if (mode == "asymmetric") return at / axis.scale;
   if (mode == "half_pixel") return centred - 0.5;
-  if (mode == "tf_half_pixel_for_nn") return centred;
+  if (mode == "tf_half_pixel_for_nn") return select(equal(axis.scale, 1), at, centred);
   if (mode == "pytorch_half_pixel") return select(is_single, 0, centred - 0.5);
   if (mode == "half_pixel_symmetric") return length / 2 * (1 - size / (axis.scale * length)) + centred - 0.5;
   if (mode == "align_corners") return select(is_single, 0, at * (length - 1) / (size - 1));

@@ -117,6 +117,17 @@ def test_version_10_takes_float32_and_goes_by_layer_names():
     assert results["halves.1"].tolist() == np.float32([[3e5, 0.4]]).tolist()
 
 
+def test_results_of_one_tensor_keep_their_own_names():
+    x = named(op.parameter([2]), "x")
+    y = op.relu(x)
+    results = [op.result(y), op.result(y)]
+    for result, name in zip(results, ["first", "twin"], strict=True):
+        result.output(0).set_names({name})
+    ov.save_model(ov.Model(results, [x]), "m.xml")
+    assert list(thaw.load("m.xml").run(np.float32([-1, 2]))) == ["first", "twin"]
+    assert thaw.load("m.xml", outputs=["twin"]).run(np.float32([-1, 2]))["twin"].tolist() == [0, 2]
+
+
 def test_weights_of_4_bits():
     x = named(op.parameter([5]), "x")
     parts = [

@@ -95,6 +95,7 @@ def arithmetic():
     yield Case("HardSigmoid-1", f(9), 0.4, 0.5)
     yield Case("Swish-4", f(9), 1.7)
     yield from (Case("PRelu-1", f(2, 3, 4, 3), fixed(f(*shape))) for shape in [(3,), (1,), (4, 1)])
+    yield from (Case("PRelu-1", f(2, channels, 4), fixed(f(4))) for channels in [1, 3])
     yield from (Case("Gelu-7", f(9), approximation_mode=mode) for mode in ["erf", "tanh"])
     yield Case("Select-1", f(3, 1) > 0, f(3, 4), f(4))
     yield from (Case("Convert-1", 9 * f(9), destination_type=name) for name in ["i32", "boolean"])
@@ -134,7 +135,7 @@ def arrays():
     yield Case("ShapeOf-3", x, output_type="i32")
     yield Case("Reshape-1", x, [0, -1, 3], special_zero=True)
     yield Case("Squeeze-1", f(1, 3, 1), [-1])
-    yield Case("Unsqueeze-1", f(2, 3), [-1, 1])
+    yield from (Case("Unsqueeze-1", f(2, 3), axes) for axes in [[-1, 1], [0, 0]])
     yield Case("Transpose-1", x, [1, 3, 0, 2])
     yield Case("Broadcast-3", f(3, 1), [2, 3, 4], mode="numpy")
     yield Case("Broadcast-3", f(3, 1), [2, 1, 4], mode="bidirectional")
@@ -150,9 +151,25 @@ def arrays():
         {"ellipsis_mask": [0, 1, 0], "end_mask": [0, 0, 1]},
     ]:
         yield Case("StridedSlice-1", x, [1, 2, -2], [9, 3, 0], [1, 1, -2], **masks | given)
+    for given in [
+        {},
+        {"begin_mask": [1, 1, 0], "shrink_axis_mask": [1, 0, 0]},
+        {"ellipsis_mask": [1, 0, 0], "new_axis_mask": [0, 0, 1]},
+        {"new_axis_mask": [1, 0, 0], "end_mask": [0, 1, 1]},
+    ]:
+        yield Case("StridedSlice-1", x, [1, -99, -99], [2, -99, -99], [1, -1, -2], **masks | given)
+    yield Case(
+        "StridedSlice-1",
+        x,
+        [1, 2, 0],
+        [2, 3, 4],
+        [1, 1, 1],
+        **masks | {"begin_mask": [1, 1, 0], "shrink_axis_mask": [1, 1, 0]},
+    )
     yield Case("Slice-8", x, [-1, 1], [-99, 99], [-2, 1], [2, 1])
     for mode in ["edge", "reflect", "symmetric"]:
         yield Case("Pad-12", x, [0, 1, 2, 0], [0, 0, 3, 1], pad_mode=mode)
+        yield Case("Pad-12", x, [0, 0, -2, 3], [0, 0, 4, -3], pad_mode=mode)
     yield Case("Pad-12", x, [0, -1, 2, 0], [1, 0, -3, 1], 7.0, pad_mode="constant")
     yield Case("ReverseSequence-1", x, np.int32([3, 5]), batch_axis=0, seq_axis=2)
     yield Case("Roll-7", x, [1, -8], [1, -2])
@@ -272,6 +289,9 @@ def resizing():
         mode="linear",
         antialias=True,
     )
+    yield Case("Interpolate-11", x, [1.1, 1.5], [2, 3], shape_calculation_mode="scales", mode="linear_onnx")
+    shifted = {"mode": "linear_onnx", "coordinate_transformation_mode": "tf_half_pixel_for_nn"}
+    yield Case("Interpolate-11", x, [5, 3], [2, 3], shape_calculation_mode="sizes", **shifted)
     pads = {"pads_begin": [0, 0, 1, 0], "pads_end": [0, 0, 0, 2]}
     yield Case(
         "Interpolate-11", x, [1.0, 1, 1.5, 0.7], shape_calculation_mode="scales", mode="linear_onnx", **pads

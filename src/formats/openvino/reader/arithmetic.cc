@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "formats/openvino/reader/operation.h"
+#include "formats/openvino/reader/weights.h"
 #include "lower/activations.h"
 #include "lower/eight_bit.h"
 #include "lower/equations.h"
@@ -65,14 +66,18 @@ Val clamped(N n) {
   return high < least + count - 1 ? minimum(x, std::floor(std::max(high, least))) : x;
 }
 
-// A vector as long as the channels has a slope for each.
+// A vector as long as the channels has a slope for each. Any other goes along the last axis.
 Val parametric_relu(N n) {
   const Val x = n[0];
   Val slope = n[1];
   if (const Tensor* known = slope.known_value(); known && known->size() == 1)
     return leaky_relu(x, known->to_number());
   if (slope.shape().rank() == 1 && known_rank(x) > 2 && compatible(slope.shape()[0], x.shape()[1])) {
-    slope = with_trailing_axes(slope, known_rank(x) - 2);
+    const Val count = length_of(slope, 0), is_planar = equal(length_of(x, 1), count);
+    Vals shape(known_rank(x) - 1, n.index(1));
+    shape.front() = select(is_planar, count, 1);
+    shape.back() = select(is_planar, 1, count);
+    slope = reshape(slope, stack(shape));
   }
   return select(less(x, 0), x * slope, x);
 }
@@ -169,7 +174,10 @@ constexpr OpRule kRules[] = {
      [](N n) {
        return unary(n[0].dtype() == DType::boolean ? Unary::logical_not : Unary::bitwise_not, n[0]);
      }},
-    {"Convert", [](N n) { return cast(n[0], n.dtype("destination_type", n[0].dtype())); }},
+    {"Convert",
+     [](N n) {
+       return cast(n[0], computed_type(parse_dtype(n.data().attribute("destination_type").value())));
+     }},
     {"ConvertLike", [](N n) { return cast(n[0], n[1].dtype()); }},
 
     {"ReLU", [](N n) { return relu(n[0]); }},

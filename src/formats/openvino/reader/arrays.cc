@@ -1,4 +1,6 @@
 // Ops that make tensors, or rearrange them without indices.
+#include <bit>
+
 #include "formats/openvino/reader/operation.h"
 #include "lower/channels_first.h"
 #include "ops/blocks.h"
@@ -11,6 +13,8 @@ namespace {
 
 using N = const Operation&;
 
+constexpr int64_t kMostSliceEntries = 62;
+
 // An axis that is known not to be 1 stays.
 Val squeezed(N n) {
   if (!n.optional(1) || n[1].shape().size() == 0) return squeeze(n[0], {});
@@ -22,6 +26,15 @@ Val squeezed(N n) {
     if (compatible(length, 1) && std::ranges::count(axes, axis) == 0) axes.push_back(axis);
   }
   return axes.empty() ? n[0] : squeeze(n[0], axes);
+}
+
+// An axis that is named twice is added once.
+Val unsqueezed(N n) {
+  const Val axes = n.vector(1);
+  if (!axes.known_value()) return insert_axes(n[0], axes);
+  const Ints named = axes.known_value()->to_ints();
+  const std::set<int64_t> distinct(named.begin(), named.end());
+  return insert_axes(n[0], n.indices({distinct.begin(), distinct.end()}));
 }
 
 Val permute(N n) {
@@ -51,23 +64,55 @@ int64_t fixed_axis(N n) { return positive_axis(n[0], Tensor::of_ints(n.fixed(1, 
 
 int64_t bit_mask(N n, const char* attribute) {
   const Ints flags = n.ints(attribute);
-  require(flags.size() < 63, "its {} is too long", attribute);
+  require(std::ssize(flags) <= kMostSliceEntries, "its {} is too long", attribute);
   int64_t mask = 0;
   for (size_t i = 0; i < flags.size(); ++i) mask |= int64_t{flags[i] != 0} << i;
   return mask;
 }
 
+// Unlike TensorFlow's, a backward slice starts no earlier than at the first element, and the mask of the
+// begins holds for a single index too.
 Val strided(N n) {
-  return strided_slice(n[0], n.vector(1), n.vector(2),
-                       n.optional(3) ? n.vector(3) : full_like(n.vector(1), 1),
-                       {bit_mask(n, "begin_mask"), bit_mask(n, "end_mask"), bit_mask(n, "ellipsis_mask"),
-                        bit_mask(n, "new_axis_mask"), bit_mask(n, "shrink_axis_mask")});
+  const SliceMasks masks{bit_mask(n, "begin_mask"), bit_mask(n, "end_mask"), bit_mask(n, "ellipsis_mask"),
+                         bit_mask(n, "new_axis_mask"), bit_mask(n, "shrink_axis_mask")};
+  const Val steps = n.optional(3) ? n.vector(3) : full_like(n.vector(1), 1);
+  const bool goes_forward =
+      !n.optional(3) || (steps.known_value() && std::ranges::all_of(steps.known_value()->to_ints(),
+                                                                    [](int64_t step) { return step > 0; }));
+  if (goes_forward && (masks.begin & masks.shrink_axis) == 0)
+    return strided_slice(n[0], n.vector(1), n.vector(2), steps, masks);
+  const int64_t count = steps.shape()[0];
+  if (count == kUnknown) refuse("the number of its steps must be known before the run");
+  require(count <= kMostSliceEntries, "it cannot have {} steps", count);
+  Vals begins, strides;
+  for (int64_t i = 0, axis = 0; i < count; ++i) {
+    const auto has = [&](int64_t mask) { return ((mask >> i) & 1) != 0; };
+    Val begin = index_axis(n.vector(1), 0, i), step = index_axis(steps, 0, i);
+    if (has(masks.ellipsis)) {
+      const uint64_t later = (uint64_t{1} << count) - (uint64_t{2} << i);
+      axis = -std::popcount(later & ~static_cast<uint64_t>(masks.new_axis));
+    } else if (!has(masks.new_axis)) {
+      if (has(masks.begin)) begin = select(less(step, 0), n.index(-1), 0);
+      if (has(masks.shrink_axis)) {
+        step = n.index(1);
+      } else {
+        begin = maximum(begin, -length_of(n[0], axis));
+      }
+      ++axis;
+    }
+    begins.push_back(begin);
+    strides.push_back(step);
+  }
+  return strided_slice(n[0], stack(begins), n.vector(2), stack(strides), masks);
 }
 
+// A margin may repeat what the other side crops.
 Val padded(N n) {
   const std::string mode = n.choice("pad_mode", "constant edge reflect symmetric");
-  const Val value = mode == "constant" && n.optional(3) ? as_scalar(n[3]) : Val{};
-  return pad_or_crop(n[0], n.vector(1), n.vector(2), value, mode);
+  const Val before = n.vector(1), after = n.vector(2);
+  if (mode == "constant") return pad_or_crop(n[0], before, after, n.optional(3) ? as_scalar(n[3]) : Val{});
+  const Val wide = pad_or_crop(n[0], maximum(before, 0), maximum(after, 0), {}, mode);
+  return pad_or_crop(wide, minimum(before, 0), minimum(after, 0));
 }
 
 Val reversed(N n) {
@@ -119,7 +164,7 @@ constexpr OpRule kRules[] = {
        return n.flag("special_zero") ? reshape_keeping_zeros(n[0], n.vector(1)) : reshape(n[0], n.vector(1));
      }},
     {"Squeeze", [](N n) { return squeezed(n); }},
-    {"Unsqueeze", [](N n) { return insert_axes(n[0], n.vector(1)); }},
+    {"Unsqueeze", [](N n) { return unsqueezed(n); }},
     {"Transpose", [](N n) { return permute(n); }},
     {"Broadcast", [](N n) { return broadcast(n); }},
     {"Tile", [](N n) { return repeated(n); }},

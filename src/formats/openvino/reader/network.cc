@@ -25,6 +25,21 @@ Number parse_number(std::string_view text, std::string_view what) {
   return number;
 }
 
+Strings split_names(std::string_view text) {
+  Strings names(1);
+  for (const char c : text) {
+    if (c != ',') {
+      names.back() += c;
+    } else if (names.back().ends_with('\\')) {
+      names.back().back() = c;
+    } else {
+      names.emplace_back();
+    }
+  }
+  std::erase(names, "");
+  return names;
+}
+
 }  // namespace
 
 int64_t parse_integer(std::string_view text, std::string_view what) {
@@ -42,19 +57,9 @@ Strings parse_list(std::string_view text) {
   return parts;
 }
 
-Strings names_of(pugi::xml_node port) {
-  Strings names(1);
-  for (const char c : std::string_view(port.attribute("names").value())) {
-    if (c != ',') {
-      names.back() += c;
-    } else if (names.back().ends_with('\\')) {
-      names.back().back() = c;
-    } else {
-      names.emplace_back();
-    }
-  }
-  std::erase(names, "");
-  return names;
+Strings names_of(pugi::xml_node port) { return split_names(port.attribute("names").value()); }
+Strings result_names(const Layer& result) {
+  return split_names(result.xml.attribute("output_names").value());
 }
 
 Network::Network(pugi::xml_node net) {

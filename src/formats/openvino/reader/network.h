@@ -60,7 +60,8 @@ inline int64_t integer_attribute(pugi::xml_node node, const char* name) {
   return parse_integer(node.attribute(name).value(), name);
 }
 
-// Of the tensor at an output port.
+// Of the tensor at an output port, and those that a Result layer has of its own.
 Strings names_of(pugi::xml_node port);
+Strings result_names(const Layer& result);
 
 }  // namespace thaw::core::openvino

@@ -81,7 +81,7 @@ class EntryImporter {
       add_end(outputs_, names, names_.stored(typed), names_.shown(typed));
     for (const size_t layer : options_.outputs.empty() ? network_.of_type("Result") : std::vector<size_t>()) {
       const Port port = network_.result(layer);
-      const std::string name = names_.shown(port, network_[layer].name);
+      const std::string name = names_.of_result(layer);
       const auto earlier = std::ranges::find(names, name);
       if (earlier != names.end() && outputs_[earlier - names.begin()] == port) continue;
       add_end(outputs_, names, port, earlier == names.end() ? name : network_[layer].name);

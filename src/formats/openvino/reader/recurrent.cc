@@ -83,13 +83,16 @@ bool is_zero(Val x) {
   return x.known_value() && identical(*x.known_value(), Tensor::zeros(x.dtype(), x.shape()));
 }
 
+void require_plain_gates(N n, Val peepholes) {
+  n.choice("weights_format", "fico");
+  if (n.flag("input_forget") || (peepholes && !is_zero(peepholes)))
+    refuse("peepholes and coupled gates are not supported");
+}
+
 // The inputs are x, the states, and the weights.
 Vals one_step(N n, Kind kind) {
   const size_t weights = 1 + state_count(kind);
-  n.choice("weights_format", "fico");
-  if (n.flag("input_forget") || (n.optional(weights + 3) && !is_zero(n[weights + 3]))) {
-    refuse("peepholes and coupled gates are not supported");
-  }
+  require_plain_gates(n, n.optional(weights + 3));
   const Cell cell(n, kind, n[weights], n[weights + 1], n[weights + 2]);
   return cell.step(cell.input_sums(n[0]), kind == Kind::lstm ? Vals{n[1], n[2]} : Vals{n[1]});
 }
@@ -99,7 +102,7 @@ Vals one_step(N n, Kind kind) {
 Vals sequence(N n, Kind kind) {
   const std::string direction = n.choice("direction", "forward reverse bidirectional");
   const size_t states = state_count(kind);
-  if (n.inputs.size() > states + 5) refuse("peepholes are not supported");
+  require_plain_gates(n, n.optional(states + 5));
   const Val x = transpose(n[0], Ints{1, 0, 2});
   const Tensor* known = n[states + 1].known_value();
   const bool is_whole =

@@ -25,12 +25,15 @@ TensorNames::TensorNames(const Network& network, int64_t ir_version)
   };
   if (prefers_layers_) add_layers();
   std::vector<std::pair<std::string, Port>> shortened;
-  for (const Port port : all) {
-    for (const std::string& name : names_of(network[port.layer].outputs[port.index])) {
+  const auto add_names = [&](const Strings& names, Port port) {
+    for (const std::string& name : names) {
       ports_.emplace(name, port);
       shortened.emplace_back(without_zero(name), port);
     }
-  }
+  };
+  for (const Port port : all) add_names(names_of(network[port.layer].outputs[port.index]), port);
+  for (const size_t layer : network.of_type("Result"))
+    add_names(result_names(network[layer]), network.result(layer));
   ports_.insert(shortened.begin(), shortened.end());
   if (!prefers_layers_) add_layers();
 }
@@ -40,8 +43,18 @@ std::string TensorNames::layer_name(Port port, char separator) const {
   return layer.outputs.size() == 1 ? layer.name : fmt::format("{}{}{}", layer.name, separator, port.index);
 }
 
-std::string TensorNames::shown(Port port, const std::string& preferred) const {
-  const Strings names = names_of(network_[port.layer].outputs[port.index]);
+std::string TensorNames::shown(Port port) const {
+  return choose(port, names_of(network_[port.layer].outputs[port.index]), "");
+}
+
+std::string TensorNames::of_result(size_t layer) const {
+  const Port port = network_.result(layer);
+  const Strings own = result_names(network_[layer]);
+  return choose(port, own.empty() ? names_of(network_[port.layer].outputs[port.index]) : own,
+                network_[layer].name);
+}
+
+std::string TensorNames::choose(Port port, const Strings& names, const std::string& preferred) const {
   if (prefers_layers_ || names.empty()) return shown(layer_name(port, prefers_layers_ ? '.' : ':'));
   for (const std::string& wanted : {preferred, network_[port.layer].name}) {
     const auto found = std::ranges::find(names, without_zero(wanted), without_zero);

@@ -209,6 +209,8 @@ Val resize(N n) {
       if (!known || known->to_number() != std::floor(known->to_number())) {
         axis.size =
             cast(cast(length_of(x, axis.axis), DType::float32) * (axis.scale + kScaleSlack), DType::int64);
+        // An axis that keeps its length keeps its elements.
+        axis.scale = select(equal(axis.size, length_of(x, axis.axis)), 1, axis.scale);
       }
     }
     axes.push_back(axis);
