@@ -13,8 +13,4 @@ struct HalfCounts {
 // ones; what they share, they go on sharing.
 HalfCounts store_weights_in_half(std::span<Graph* const> graphs);
 
-// Whether rounding this matrix, or filter, to float16 would cost more than its usual relative error.
-// `gains` are those of the batch norm that follows, if one does.
-bool is_spoiled_by_half(const Tensor& weights, std::span<const float> gains = {});
-
 }  // namespace thaw::core

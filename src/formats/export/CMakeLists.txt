@@ -1,1 +1,1 @@
-thaw_library(export PUBLIC thaw_rewrite)
+thaw_library(export PUBLIC thaw_lower thaw_rewrite)

@@ -16,7 +16,7 @@ bool ends_planes(const Value* value, const Node& user) {
 
 // Where an axis of `x` is among its planes.
 int64_t planar_axis(Val x, int64_t axis) {
-  const int place = fixed_axis(x, axis);
+  const int place = positive_axis(x, axis);
   return place == 0 ? 0 : (place == known_rank(x) - 1 ? 1 : place + 1);
 }
 
@@ -62,7 +62,7 @@ Attrs with_attr(Attrs attrs, std::string_view name, Attr value) {
 
 // Reorders the rows of an operand that has one for each axis.
 Val per_plane_axis(Val entries, int rank) {
-  Ints order = first_axes(rank - 1);
+  Ints order = axes_between(0, rank - 1);
   order.insert(order.begin() + 1, rank - 1);
   return gather(entries, entries.builder().ints(order));
 }
@@ -92,7 +92,8 @@ Val sink_ensure_shape(const Site& s) {
 }
 
 Val sink_shape_of(const Site& s) {
-  return gather(on_planes(s, s.attrs)[0], s.builder.ints(planar_axes(s[0], first_axes(known_rank(s[0])))));
+  return gather(on_planes(s, s.attrs)[0],
+                s.builder.ints(planar_axes(s[0], axes_between(0, known_rank(s[0])))));
 }
 
 Val sink_gather(const Site& s) {
@@ -186,7 +187,7 @@ Replacement transpose_as_view(const Site& s) {
   if (!order || !s[0].shape().has_rank()) return {};
   Ints moved, ones, new_ones;
   for (int64_t place = 0; place < std::ssize(*order); ++place) {
-    const int axis = fixed_axis(s[0], (*order)[place]);
+    const int axis = positive_axis(s[0], (*order)[place]);
     (s[0].shape()[axis] == 1 ? ones : moved).push_back(axis);
     if (s[0].shape()[axis] == 1) new_ones.push_back(place);
   }

@@ -46,7 +46,7 @@ Val find_rows(Val wanted, const Tensor& keys) {
 std::pair<Tensor, Tensor> sorted_entries(const LookupTable& table) {
   const std::pair<Tensor, Tensor> entries = table.entries();
   const Tensor& keys = entries.first;
-  Ints order = first_axes(table.size());
+  Ints order = axes_between(0, table.size());
   if (keys.dtype() == DType::string) {
     std::ranges::sort(order, {},
                       [&](int64_t i) -> const std::string& { return keys.data<std::string>()[i]; });

@@ -10,7 +10,7 @@ Replacement expand_batch_gather(const Site& s) {
   if (s.attrs.integer("batch_dims") == 0) return {};
   int shared = static_cast<int>(s.attrs.integer("batch_dims"));
   if (shared < 0) shared += known_rank(s[1]);
-  const int axis = fixed_axis(s[0], s.attrs.integer("axis"));
+  const int axis = positive_axis(s[0], s.attrs.integer("axis"));
   const int picked = known_rank(s[1]) - shared;
   const Val x = move_axis(s[0], axis, shared);
   const Val batches = product_of_dims(x, 0, shared), size = length(x, shared);

@@ -123,7 +123,7 @@ struct Held {
   Val all_shapes() const { return shapes ? shapes : filled(dims(tensor, 1), {length(tensor), rank()}); }
 };
 
-Val as_scalar(Val number) { return as_long(reshape(number, Ints{})); }
+Val as_number(Val number) { return as_long(reshape(number, Ints{})); }
 
 // Pads `x` at the end of each axis to at least these sizes.
 Val enlarged(Val x, Val sizes, Val value = {}) {
@@ -146,7 +146,7 @@ Val stated_sizes(Val operand, const Shape& shape) {
 
 Held new_list(const Family& family, Val count, Val element_shape) {
   Builder& builder = count.builder();
-  count = maximum(as_scalar(count), 0);
+  count = maximum(as_number(count), 0);
   const Val sizes = maximum(stated_sizes(element_shape, family.shape), 0);
   Held list{zeros(longs(builder, {count, sizes}), *family.dtype), &family, {}, true};
   list.tensor = with_shape(list.tensor, Shape{kUnknown} + family.shape);
@@ -166,7 +166,7 @@ Held resized(Held list, Val count) {
 
 // Whether they are 0, 1, 2 and so on.
 bool counts_up(Val indices) {
-  if (const Tensor* known = indices.known_value()) return known->to_ints() == first_axes(known->size());
+  if (const Tensor* known = indices.known_value()) return known->to_ints() == axes_between(0, known->size());
   const Node* steps = indices.value()->produced_by(op::range);
   return steps && known_ints(steps->input(0)) == Ints{0} && known_ints(steps->input(2)) == Ints{1};
 }
@@ -205,7 +205,7 @@ Val stacked(const Held& list, Val indices, Val element_shape) {
   const Val stated = expand_dims(stated_sizes(element_shape, list.family->shape), 0);
   const Val known = reduce(Reduction::max, concat({shapes, stated}, 0), Ints{0});
   const Val sizes = select(less(known, 0), dims(list.tensor, 1), known);
-  Ints axes = first_axes(list.rank() + 1);
+  Ints axes = axes_between(0, list.rank() + 1);
   axes.erase(axes.begin());
   return cut(with_room(part, length(part.tensor), sizes), builder.ints(Ints(axes.size()), DType::int64),
              sizes, axes, Ints(axes.size(), 1));
@@ -315,19 +315,19 @@ class Translator {
     if (node.inputs().empty() || !family_of(node.input(0))) return false;
     const Held list = values_.at(node.input(0));
     if (node.is(op::list_set)) {
-      values_[node.output()] = stored(list, expand_dims(operand(2), 0), expand_dims(as_scalar(operand(1)), 0),
+      values_[node.output()] = stored(list, expand_dims(operand(2), 0), expand_dims(as_number(operand(1)), 0),
                                       node.attrs().flag("grows"));
     } else if (node.is(op::list_scatter)) {
       values_[node.output()] = stored(list, operand(1), operand(2), node.attrs().flag("grows"));
     } else if (node.is(op::list_resize)) {
-      values_[node.output()] = resized(list, as_scalar(operand(1)));
+      values_[node.output()] = resized(list, as_number(operand(1)));
     } else if (node.is(op::list_pop)) {
       give(1, element_at(list, length(list.tensor) - 1, operand(1)));
       values_[node.output()] = resized(list, length(list.tensor) - 1);
     } else if (node.is(op::list_length)) {
       give(0, dim(list.tensor, 0));
     } else if (node.is(op::list_get)) {
-      give(0, element_at(list, as_scalar(operand(2)), operand(1)));
+      give(0, element_at(list, as_number(operand(2)), operand(1)));
     } else if (node.is(op::list_gather)) {
       give(0, stacked(list, operand(2) ? flat(operand(2)) : Val(), operand(1)));
     } else {

@@ -1,11 +1,10 @@
 #include "formats/export/prepare.h"
 
-#include <cmath>
-
 #include "base/convert.h"
 #include "base/denormals.h"
 #include "formats/export/recipes.h"
 #include "ir/infer.h"
+#include "ops/half_range.h"
 #include "ops/matmul.h"
 #include "ops/quantize.h"
 #include "ops/random.h"
@@ -67,7 +66,7 @@ void take_planar_inputs(Entry& entry, Obstacles& obstacles) {
     input->replace_with(usual);
     usual->producer()->set_inputs({input});
     if (i < entry.defaults.size() && entry.defaults[i]) {
-      Ints order = first_axes(shape.rank() - 1);
+      Ints order = axes_between(0, shape.rank() - 1);
       order.insert(order.begin() + 1, shape.rank() - 1);
       entry.defaults[i] = evaluate(op::transpose, {}, {entry.defaults[i], Tensor::of_ints(order)})[0];
     }
@@ -84,19 +83,16 @@ void give_planar_outputs(Graph& graph) {
   builder.set_results(results);
 }
 
-// Whether float16 holds its largest element at full precision.
-bool fits_half(const Tensor& weights) {
-  constexpr float kLargest = 65504, kLeastNormal = 0x1p-14F;
-  float largest = 0;
-  for (const float weight : weights.elements<float>()) {
-    if (std::isfinite(weight)) largest = std::max(largest, std::abs(weight));
-  }
-  return largest >= kLeastNormal && largest <= kLargest;
-}
-
-bool is_weight_of(const Value* value, const Node& user) {
-  const bool is_product = user.is(planar_conv) || user.is(planar_conv_transpose) || user.is(op::matmul);
-  return is_product || (user.is(op::gather) && user.input(0) == value);
+// A filter has its batch norm folded in, so that a channel which is tiny beside the others is dead.
+bool can_be_halved(const Value* value, const Node& user) {
+  const Tensor& weights = *value->constant();
+  if (user.is(op::gather)) return is_embedding(weights.shape()) && !is_spoiled_by_half(weights);
+  if (user.is(op::matmul)) return !is_spoiled_by_half(weights);
+  if ((!user.is(planar_conv) && !user.is(planar_conv_transpose)) || user.input(1) != value) return false;
+  Ints order = axes_between(2, weights.rank());
+  order.insert(order.end(), {1, 0});
+  const std::vector<float> gains(weights.dim(0), 1);
+  return !is_spoiled_by_half(evaluate(op::transpose, {}, {weights, Tensor::of_ints(order)})[0], gains);
 }
 
 // Anchors and the like stay as they are, as only weights can stand the loss.
@@ -105,8 +101,7 @@ void halve_weights(Graph& graph) {
     for (const auto& region : node->regions()) halve_weights(*region);
     Value* value = node->is(op::constant) ? node->output() : nullptr;
     if (!value || value->type.dtype != DType::float32 || value->type.shape.size() < kLeastHalvedElements ||
-        !std::ranges::all_of(value->users(), [&](const Node* user) { return is_weight_of(value, *user); }) ||
-        !fits_half(*value->constant())) {
+        !std::ranges::all_of(value->users(), [&](const Node* user) { return can_be_halved(value, *user); })) {
       continue;
     }
     Builder builder(graph, node);

@@ -1,7 +1,6 @@
 #include "formats/export/recipes.h"
 
 #include <bit>
-#include <numeric>
 
 #include "ops/order.h"
 #include "ops/positions.h"
@@ -13,11 +12,6 @@ Val with_shape(Val x, const Shape& shape) {
   return merge(x.shape(), shape) == x.shape() ? x : ensure_shape(x, shape);
 }
 
-int known_rank(Val x) {
-  if (!x.shape().has_rank()) refuse("{}", kOpenRank);
-  return x.shape().rank();
-}
-
 int64_t known_dim(Val x, int64_t axis) {
   if (x.shape()[axis] == kUnknown) refuse("a size that it needs is open in {}; give --shape", x.type());
   return x.shape()[axis];
@@ -26,11 +20,6 @@ int64_t known_dim(Val x, int64_t axis) {
 Ints fixed_ints(Val x, std::string_view what) {
   if (!x.known_value()) refuse("{} must be constant; give --set or --shape", what);
   return x.known_value()->to_ints();
-}
-
-int fixed_axis(Val x, int64_t axis) {
-  return axis >= 0 && !x.shape().has_rank() ? static_cast<int>(axis)
-                                            : Shape::of_rank(known_rank(x)).normalize_axis(axis);
 }
 
 Val dims(Val x, int first, int last) {
@@ -70,11 +59,6 @@ Val filled(Val scalar, const std::vector<Operand>& parts) {
   return broadcast_to(scalar, longs(scalar.builder(), parts));
 }
 
-Val with_trailing_axes(Val x, int64_t count) {
-  for (; count > 0; --count) x = expand_dims(x, -1);
-  return x;
-}
-
 Val cut_axis(Val x, int64_t axis, Operand start, Operand end, int64_t step) {
   return cut(x, longs(x.builder(), {start}), longs(x.builder(), {end}), {axis}, {step});
 }
@@ -82,24 +66,10 @@ Val cut_axis(Val x, int64_t axis, Operand start, Operand end, int64_t step) {
 Val pad_axis(Val x, int64_t axis, Operand before, Operand after, Val value) {
   const int rank = known_rank(x);
   std::vector<Operand> margins(2 * static_cast<size_t>(rank), 0);
-  const size_t place = 2 * static_cast<size_t>(fixed_axis(x, axis));
+  const size_t place = 2 * static_cast<size_t>(positive_axis(x, axis));
   margins[place] = before;
   margins[place + 1] = after;
   return pad(x, reshape(longs(x.builder(), margins), Ints{rank, 2}), value);
-}
-
-Ints first_axes(int64_t count) {
-  Ints axes(count);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
-
-Val move_axis(Val x, int from, int to) {
-  if (from == to) return x;
-  Ints order = first_axes(known_rank(x));
-  order.erase(order.begin() + from);
-  order.insert(order.begin() + to, from);
-  return transpose(x, order);
 }
 
 Val true_positions(Val flags) { return flat(nonzero(flags)); }

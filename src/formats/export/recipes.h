@@ -4,6 +4,7 @@
 
 #include "formats/export/ops.h"
 #include "formats/export/rules.h"
+#include "lower/arrays.h"
 #include "ops/elementwise.h"
 #include "ops/gather.h"
 #include "ops/join.h"
@@ -48,15 +49,13 @@ Replacement expanding(Node& node, Builder& builder) {
 }
 
 // These refuse what is known only at run time.
-int known_rank(Val x);
 int64_t known_dim(Val x, int64_t axis);
 Ints fixed_ints(Val x, std::string_view what);
-int fixed_axis(Val x, int64_t axis);  // counted from the start
 
 inline Val as_long(Val x) { return cast(x, DType::int64); }
 inline Val as_float(Val x) { return cast(x, DType::float32); }
-inline Val length(Val x, int64_t axis = 0) { return dim(x, axis, DType::int64); }
-inline Val dims(Val x) { return shape_of(x, DType::int64); }
+inline Val length(Val x, int64_t axis = 0) { return length_of(x, axis); }
+inline Val dims(Val x) { return dims_of(x); }
 Val dims(Val x, int first, int last);
 inline Val dims(Val x, int first) { return dims(x, first, known_rank(x)); }
 Val product_of_dims(Val x, int first, int last);
@@ -66,14 +65,9 @@ inline Val flat(Val x) { return x.shape().rank() == 1 ? x : reshape(x, Ints{-1})
 Val longs(Builder& builder, const std::vector<Operand>& parts);
 Val reshaped(Val x, const std::vector<Operand>& parts);
 Val filled(Val scalar, const std::vector<Operand>& parts);
-// With `count` more axes of 1 at the end.
-Val with_trailing_axes(Val x, int64_t count);
 
 Val cut_axis(Val x, int64_t axis, Operand start, Operand end, int64_t step = 1);
 Val pad_axis(Val x, int64_t axis, Operand before, Operand after, Val value = {});
-Val move_axis(Val x, int from, int to);
-// 0, 1, ..., count - 1.
-Ints first_axes(int64_t count);
 
 // The positions in a vector of flags that are true.
 Val true_positions(Val flags);

@@ -26,7 +26,7 @@ Replacement expand_reduce(const Site& s) {
   if (axes.shape().size() == 0) return x;
   if (std::optional<Ints> known = known_ints(axes.value()); known && x.shape().has_rank()) {
     if (!is_plain_axes(x, *known)) {
-      for (int64_t& axis : *known) axis = fixed_axis(x, axis);
+      for (int64_t& axis : *known) axis = positive_axis(x, axis);
       std::ranges::sort(*known);
       known->erase(std::unique(known->begin(), known->end()), known->end());
       return reduce(function, x, *known, keeps);
@@ -62,7 +62,7 @@ Val log_add(Val a, Val b) {
 Replacement expand_cumulative(const Site& s) {
   const Reduction function = reduction_function(s.attrs);
   if (function == Reduction::sum) return {};
-  const int axis = fixed_axis(s[0], fixed_ints(s[1], "the axis").at(0));
+  const int axis = positive_axis(s[0], fixed_ints(s[1], "the axis").at(0));
   const bool is_reversed = s.attrs.flag("reverse");
   const Val neutral = s.builder.number(function == Reduction::prod ? 1 : -kInfinity, s[0].dtype());
   const Val size = length(s[0], axis);

@@ -180,8 +180,8 @@ Replacement expand_broadcast_shapes(const Site& s) {
 }
 
 Replacement expand_reverse_sequences(const Site& s) {
-  const int batch = fixed_axis(s[0], s.attrs.integer("batch_axis"));
-  int time = fixed_axis(s[0], s.attrs.integer("time_axis"));
+  const int batch = positive_axis(s[0], s.attrs.integer("batch_axis"));
+  int time = positive_axis(s[0], s.attrs.integer("time_axis"));
   if (time < batch) ++time;
   const Val x = move_axis(move_axis(s[0], batch, 0), time, 1);
   const Val steps = positions(x, 1), last = expand_dims(flat(as_long(s[1])) - 1, 1);

@@ -94,7 +94,7 @@ Val combined(Binary function, const Vals& parts) {
 
 // [spatial..., a, b] to [b, a, spatial...]
 Val planar_filter(Val filter, int spatial) {
-  Ints order = first_axes(spatial);
+  Ints order = axes_between(0, spatial);
   order.insert(order.begin(), {spatial + 1, spatial});
   return transpose(filter, order);
 }

@@ -5,6 +5,7 @@
 #include "ops/conv.h"
 #include "ops/elementwise.h"
 #include "ops/gather.h"
+#include "ops/half_range.h"
 #include "ops/join.h"
 #include "ops/matmul.h"
 #include "ops/narrow.h"

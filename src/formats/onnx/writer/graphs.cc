@@ -10,11 +10,8 @@ namespace thaw::core::onnx {
 namespace {
 
 const Translation& find_translation(const OpDef& op) {
-  for (const auto group : {arithmetic_translations(), array_translations(), network_translations()}) {
-    const auto found = std::ranges::find(group, &op, &Translation::op);
-    if (found != group.end()) return *found;
-  }
-  refuse("ONNX has no op like it");
+  return Translation::find(op, {arithmetic_translations(), array_translations(), network_translations()},
+                           "ONNX");
 }
 
 // A list or a resource is an obstacle where it is made, and needs no second report.

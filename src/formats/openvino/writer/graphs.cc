@@ -12,11 +12,8 @@ namespace {
 constexpr int64_t kNoPort = -1;
 
 const Translation& find_translation(const OpDef& op) {
-  for (const auto group : {arithmetic_translations(), array_translations(), network_translations()}) {
-    const auto found = std::ranges::find(group, &op, &Translation::op);
-    if (found != group.end()) return *found;
-  }
-  refuse("OpenVINO has no op like it");
+  return Translation::find(op, {arithmetic_translations(), array_translations(), network_translations()},
+                           "OpenVINO");
 }
 
 bool has_element_type(const Type& type) { return is_plain(type.dtype) && !is_complex(type.dtype); }

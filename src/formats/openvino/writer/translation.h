@@ -1,5 +1,6 @@
 #pragma once
 
+#include "formats/export/translation.h"
 #include "formats/openvino/writer/body.h"
 
 namespace thaw::core::openvino {
@@ -34,16 +35,8 @@ struct Step {
   Body& out;
 };
 
-struct Translation {
-  const OpDef* op;
-  Refs (*translate)(const Step&);
-};
-
-// Makes a Translation's function of one that gives a single result.
-template <Ref (*kTranslate)(const Step&)>
-Refs one(const Step& step) {
-  return {kTranslate(step)};
-}
+using Translation = exporting::Translation<Step, Ref>;
+using exporting::one;
 
 std::span<const Translation> arithmetic_translations();
 std::span<const Translation> array_translations();
