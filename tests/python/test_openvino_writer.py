@@ -188,6 +188,87 @@ def test_a_mean_of_integers_is_cut_and_an_empty_scatter_loads():
     check_written(model, {"x0": x, "x1": np.zeros((0, 1), np.int32), "x2": floats(0, 2)})
 
 
+@pytest.mark.parametrize("shape", [[3, 8], [None, None]])
+def test_large_integers_are_reduced_multiplied_and_padded_exactly(shape):
+    def build(x):
+        reduced = [f(x, 1) for f in (tf.reduce_sum, tf.reduce_prod, tf.reduce_max, tf.reduce_min)]
+        padded = tf.pad(x, [[1, 0], [0, 1]], constant_values=2**30 + 3)
+        return reduced, tf.reduce_sum(x, keepdims=True), tf.matmul(x, x, transpose_b=True), padded
+
+    x = np.random.default_rng(0).integers(0, 9, (3, 8), np.int32) + np.int32([[2**30], [-(2**30) - 4], [0]])
+    check_written(function(build, (tf.int32, shape)), {"x0": x})
+
+
+def test_the_sum_of_a_picture_is_exact():
+    model = function(lambda x: tf.reduce_sum(tf.cast(x, tf.int32)), (tf.uint8, [None]))
+    check_written(model, {"x0": np.full(200001, 255, np.uint8)})
+
+
+@pytest.mark.thorough
+def test_nothing_is_selected_from_no_boxes_and_for_a_count_of_0():
+    def build(boxes, scores, threshold, x, count):
+        kept = tf.image.non_max_suppression(boxes, scores, 5, threshold, threshold)
+        return kept, tuple(tf.math.top_k(x, count)), tuple(tf.math.top_k(x, 0))
+
+    types = [(tf.float32, shape) for shape in ([0, 4], [0], [], [None, None])]
+    feeds = {"x0": floats(0, 4), "x1": floats(0), "x2": np.array(0.5, np.float32), "x3": floats(3, 40)}
+    model = function(build, *types, (tf.int32, []))
+    check_written(model, *(feeds | {"x4": np.array(count, np.int32)} for count in (0, 40, 0, 1)))
+
+
+@pytest.mark.thorough
+def test_draws_are_independent_and_differ_between_loads():
+    def build(x):
+        return [x + draw([4000]) for draw in (tf.random.uniform, tf.random.uniform, tf.random.normal)]
+
+    function(build, (tf.float32, [])).save("m.xml")
+    draws = [list(compiled("m.xml")({"x0": np.zeros((), np.float32)}).values()) for _ in range(2)]
+    first, _, normal = draws[0]
+    assert 0 <= first.min() < first.max() < 1
+    assert_allclose([first.mean(), normal.mean(), normal.std()], [0.5, 0, 1], atol=0.1)
+    assert_allclose(np.corrcoef([*draws[0], *draws[1]]), np.eye(6), atol=0.1)
+
+
+@pytest.mark.thorough
+def test_int8_is_fake_quantize(tmp_path):
+    def build():
+        x = v1.placeholder(tf.float32, [None, 8, 8, 32], "x")
+        x = tf.nn.relu(tf.nn.conv2d(x, floats(3, 3, 32, 64) / 16, 1, "SAME") + floats(64))
+        x = x + tf.nn.depthwise_conv2d(x, floats(3, 3, 64, 1) / 3, [1] * 4, "SAME")
+        tf.matmul(tf.reshape(tf.nn.max_pool2d(x, 2, 2, "VALID"), [-1, 1024]), floats(1024, 64), name="y")
+
+    path = small_models.write_graph(tmp_path / "model.pb", build)
+    np.savez("samples.npz", x=floats(8, 8, 8, 32))
+    model = thaw.load(path, precision="int8", calibrate="samples.npz")
+    model.save("m.xml")
+    assert "FakeQuantize" in layer_types("m.xml")
+    assert Path("m.bin").stat().st_size < path.stat().st_size / 3
+    feeds = {"x": floats(2, 8, 8, 32)}
+    expected = model.run(feeds)["y"]
+    for run in (compiled("m.xml"), thaw.load("m.xml").run):
+        assert_allclose(run(feeds)["y"], expected, atol=0.02 * np.abs(expected).max())
+
+
+@pytest.mark.thorough
+def test_fp16_spares_the_weights_that_it_would_spoil():
+    faint = floats(40, 40)
+    faint[:, 0] *= 1e-8
+    tables = [np.arange(4096, dtype=np.float32).reshape(-1, 8), floats(512, 4) * 500]
+
+    def build():
+        rows = v1.placeholder(tf.int32, [2], "rows")
+        tf.identity((v1.placeholder(tf.float32, [1, 40], "x") @ faint)[:, 0], "faint")
+        for name, table in zip(["numbers", "anchors"], tables, strict=True):
+            tf.identity(tf.gather(table, rows), name)
+
+    small_models.write_graph(Path("m.pb"), build)
+    command("convert", "m.pb", "-o", "m.xml", "--precision=fp16")
+    feeds = {"rows": np.int32([3, 511]), "x": floats(1, 40)}
+    results = compiled("m.xml")(feeds)
+    for name, array in thaw.load("m.pb").run(feeds).items():
+        assert_allclose(results[name], array, rtol=2e-5)
+
+
 def test_narrow_integers_wrap():
     model = function(lambda x: (x * x + 100, tf.cast(tf.cast(x, tf.int32) * 3, tf.int8)), (tf.uint8, [None]))
     check_written(model, {"x0": np.arange(256, dtype=np.uint8)})
@@ -212,6 +293,7 @@ def test_open_sizes_get_past_openvinos_own_rewrites():
         (tf.int64, lambda x: tf.cast(x % 7, tf.int32), "32 bits"),
         (tf.int32, lambda x: tf.cast(x, tf.int64) * 100000, "32 bits"),
         (tf.int64, lambda x: tf.raw_ops.PopulationCount(x=x), "32 bits"),
+        (tf.int32, tf.reduce_mean, "32 bits"),
         (tf.string, tf.identity, "string"),
     ],
 )

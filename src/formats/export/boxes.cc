@@ -8,6 +8,9 @@ namespace {
 
 // Below an overlap threshold of 0, the best box suppresses all others.
 Val kept_boxes(Val boxes, Val scores, Val most, Val overlap, Val least_score) {
+  // OpenVINO would divide by the number of boxes.
+  if (std::ranges::count(scores.shape(), 0) > 0)
+    return boxes.builder().constant(Tensor::zeros(DType::int64, {0, 3}));
   const Val limit = select(less(overlap, 0), minimum(as_long(most), 1), as_long(most));
   return build(select_boxes, {as_float(boxes), as_float(scores), limit, clamp(as_float(overlap), 0, 1),
                               as_float(least_score)});

@@ -187,9 +187,20 @@ Ref translate_arg_reduce(const Step& s) {
   return s.cast(s.emit("Squeeze", {places, axis}, {}, {DType::int32, s.result().shape}), s.result().dtype);
 }
 
+// OpenVINO writes out of bounds for a count of 0, so a count that may be 0 takes one and cuts it off.
 Refs translate_top_k(const Step& s) {
-  const Refs best = first_extremes(s, widened(s, s[0]), s.scalar(1), -1, false);
-  return {s.cast(best[0], s.result(0).dtype), s.cast(best[1], s.result(1).dtype)};
+  const Ref count = s.scalar(1);
+  const bool may_be_zero = !count.constant || count.constant.to_int() == 0;
+  const Ref taken = may_be_zero ? s.map("Maximum", {count, number(1, count.dtype)}) : count;
+  const Refs best = first_extremes(s, widened(s, s[0]), taken, -1, false);
+  Refs results;
+  for (size_t i = 0; i < best.size(); ++i) {
+    results.push_back(s.cast(best[i], s.result(i).dtype));
+    if (may_be_zero)
+      results[i] =
+          s.emit({"Slice", 8}, {results[i], ints({0}), s.vector(1), ints({1}), ints({-1})}, {}, s.result(i));
+  }
+  return results;
 }
 
 Ref translate_cumulative(const Step& s) {
@@ -226,18 +237,26 @@ Ref translate_scaled_weights(const Step& s) {
   return s.map("Multiply", {decompressed(s, s[0]), s.reshape(s[1], shape)});
 }
 
+// OpenVINO merges equal layers even if they draw without a seed. So each adds numbers from a seed of its own.
+Ref uniform_noise(const Step& s) {
+  const Ref zero = number(0, DType::float32), unit = number(1, DType::float32);
+  const auto draw = [&](int64_t seed) {
+    return s.finish({"RandomUniform", 8}, {s.vector(0), zero, unit},
+                    {{"output_type", DType::float32}, {"global_seed", 0}, {"op_seed", seed}});
+  };
+  const Ref fresh = draw(0);
+  return s.map("Mod", {s.map("Add", {fresh, draw(fresh.layer)}), unit});
+}
+
 // Normal numbers come from two uniform ones, by Box and Muller's method.
 Ref translate_noise(const Step& s) {
   const DType dtype = s.result().dtype;
   if (dtype != DType::float32) refuse("OpenVINO draws no {} numbers", dtype);
-  const auto uniform = [&](double limit) {
-    return s.finish({"RandomUniform", 8}, {s.vector(0), number(0, dtype), number(limit, dtype)},
-                    {{"output_type", dtype}, {"global_seed", 0}, {"op_seed", 0}});
-  };
-  if (s.attrs.text("distribution") == "uniform") return uniform(1);
-  const Ref logarithm = s.map("Log", {s.map("Subtract", {number(1, dtype), uniform(1)})});
+  if (s.attrs.text("distribution") == "uniform") return uniform_noise(s);
+  const Ref logarithm = s.map("Log", {s.map("Subtract", {number(1, dtype), uniform_noise(s)})});
   const Ref radius = s.map("Sqrt", {s.map("Multiply", {logarithm, number(-2, dtype)})});
-  return s.map("Multiply", {radius, s.map("Cos", {uniform(2 * std::numbers::pi)})});
+  const Ref angle = s.map("Multiply", {uniform_noise(s), number(2 * std::numbers::pi, dtype)});
+  return s.map("Multiply", {radius, s.map("Cos", {angle})});
 }
 
 constexpr Translation kTranslations[] = {

@@ -28,9 +28,20 @@ Ref translate_ensure_shape(const Step& s) {
   return s[0].shape == s.result().shape || s[0].constant ? s[0] : s.assure(s[0], s.result().shape);
 }
 
+// Beside a 0, OpenVINO has no meaning for -1. TensorFlow leaves out the zeros of both shapes.
+Ref with_rest_spelled_out(const Step& s, const Ref& sizes) {
+  if (!sizes.constant) return sizes;
+  Ints known = sizes.constant.to_ints();
+  if (std::erase(known, 0) == 0 || std::erase(known, -1) == 0) return sizes;
+  const Ref factors = s.map("Maximum", {s.shape_of(s[0]), number(1)});
+  const Ref all = s.emit("ReduceProd", {factors, ints({0})}, {{"keep_dims", false}}, {DType::int64, {}});
+  const Ref rest = s.map("Divide", {all, Tensor::scalar(Shape(known).size())});
+  return s.map("Select", {s.map("Less", {sizes, number(0)}, {}, DType::boolean), rest, sizes});
+}
+
 Ref translate_reshape(const Step& s) {
   if (s.result().shape.is_static()) return s.reshape(s[0], s.result().shape);
-  return s.finish("Reshape", {s[0], s.vector(1)}, {{"special_zero", false}});
+  return s.finish("Reshape", {s[0], with_rest_spelled_out(s, s.vector(1))}, {{"special_zero", false}});
 }
 
 Ref translate_expand_dims(const Step& s) { return s.finish("Unsqueeze", {s[0], fixed_vector(s, 1, "axis")}); }
@@ -71,8 +82,8 @@ Ref translate_broadcast_to(const Step& s) {
 Ref translate_tile(const Step& s) {
   constexpr int kPlainRank = 6;
   const int rank = s[0].shape.rank();
-  const Ref repeats = s.vector(1);
   if (rank == 0) return s[0];
+  const Ref repeats = s.reshape(s.vector(1), {rank});
   if (rank < 4 || rank >= kPlainRank || s[0].shape.is_static() || !repeats.constant) {
     return s.finish("Tile", {s[0], repeats});
   }

@@ -30,6 +30,10 @@ bool is_division(const Node& node) {
   return is_binary(&node, Binary::div) || is_binary(&node, Binary::floor_mod);
 }
 
+bool is_reduction(const Node* node, Reduction function) {
+  return node && node->is(op::reduce) && reduction_function(node->attrs()) == function;
+}
+
 // Whether the results' size does not follow from that operand's.
 bool only_steers(const Node& node, size_t operand) {
   if (node.is(op::concat) || node.is(op::stack) || node.is(op::binary) || node.is(op::select) ||
@@ -135,7 +139,10 @@ void require_exact(const Node& node, const Reaches& reaches) {
   const auto cut_count = std::ranges::count_if(node.inputs(), is_cut);
   const bool orders = node.is(op::top_k) || node.is(op::arg_reduce);
   const bool reads_bits = node.is(op::binary) && binary_function(node.attrs()) >= Binary::bitwise_and;
-  if (((is_division(node) || reads_bits) && cut_count > 0) ||
+  const bool is_mean = is_division(node) && is_wide(from) &&
+                       is_reduction(node.input(0)->producer(), Reduction::sum) &&
+                       reaches.of(node.input(0)) != Reach::small;
+  if (is_mean || ((is_division(node) || reads_bits) && cut_count > 0) ||
       (to == DType::boolean && node.is(op::binary) && cut_count > 1) || (orders && is_cut(node.input(0)))) {
     refuse("{}", kNoWideIntegers);
   }
@@ -160,6 +167,70 @@ Val exact_quotient(Val a, Val b) {
 Val exact_floor_mod(Val a, Val b) {
   const Val rest = a - exact_quotient(a, b) * b;
   return rest + b * cast(logical_and(not_equal(rest, 0), not_equal(less(rest, 0), less(b, 0))), a.dtype());
+}
+
+// Only a running sum stays in integers.
+Val exact_sum(Val x, const Ints& axes, bool keeps_dims) {
+  Builder& builder = x.builder();
+  for (const int64_t axis : axes) {
+    Ints margins(2 * static_cast<size_t>(known_rank(x)));
+    margins[2 * static_cast<size_t>(positive_axis(x, axis))] = 1;
+    const Val sums = cumulative(Reduction::sum, pad(x, margins), builder.constant(Tensor::scalar(axis)));
+    x = exporting::cut(sums, builder.ints({-1}, DType::int64), builder.ints({kToEnd}, DType::int64), {axis},
+                       {1});
+  }
+  return keeps_dims ? x : squeeze(x, axes);
+}
+
+// A float holds either half of the bits.
+Val exact_extreme(Reduction function, Val x, const Ints& axes, bool keeps_dims) {
+  constexpr int kLowBits = 0xFFFF;
+  const Val low = binary(Binary::bitwise_and, x, x.builder().number(kLowBits, x.dtype())), high = x - low;
+  const Val best = reduce(function, high, axes, true);
+  const Val rivals = select(equal(high, best), low, function == Reduction::min ? kLowBits : 0);
+  const Val whole =
+      binary(Binary::bitwise_or, best, clamp(reduce(function, rivals, axes, true), 0, kLowBits));
+  return keeps_dims ? whole : squeeze(whole, axes);
+}
+
+// Whether so many terms of that tensor surely add up to a number that a float holds.
+bool has_small_sum(Val terms, int64_t count, const Reaches& reaches) {
+  constexpr int64_t kMostSmallTerms = 256;
+  const Node* conversion = terms.value()->produced_by(op::cast);
+  if (conversion && conversion->input(0)->type.dtype == DType::boolean) return true;
+  return reaches.of(terms.value()) == Reach::small && count != kUnknown && count <= kMostSmallTerms;
+}
+
+// Each of these gives nothing for a node that is exact as it is.
+Val corrected_reduction(const Node& node, Val x, Val along, const Reaches& reaches) {
+  if (!along.known_value() || along.shape().size() == 0 || !x.shape().has_rank()) return {};
+  const Ints axes = along.known_value()->to_ints();
+  const Reduction function = reduction_function(node.attrs());
+  const bool keeps_dims = node.attrs().flag("keep_dims");
+  if (function == Reduction::sum) {
+    Shape summed;
+    for (const int64_t axis : axes) summed.push_back(x.shape()[axis]);
+    return has_small_sum(x, summed.size(), reaches) ? Val{} : exact_sum(x, axes, keeps_dims);
+  }
+  const bool is_extreme = function == Reduction::min || function == Reduction::max;
+  return is_extreme && reaches.of(x.value()) != Reach::small ? exact_extreme(function, x, axes, keeps_dims)
+                                                             : Val{};
+}
+
+Val corrected_product(Val a, Val b, const Reaches& reaches) {
+  if (!a.shape().has_rank() || !b.shape().has_rank()) return {};
+  if (element_size(a.dtype()) != sizeof(int16_t) && has_small_sum(a, a.shape()[-1], reaches) &&
+      has_small_sum(b, a.shape()[-1], reaches)) {
+    return {};
+  }
+  return exact_sum(expand_dims(a, -1) * expand_dims(b, -3), {-2}, false);
+}
+
+// The value that fills the margins passes through a float.
+Val corrected_pad(const Node& node, Val x, Val margins, const Reaches& reaches) {
+  if (node.attrs().text("mode") != "constant" || reaches.of(node.input(2)) == Reach::small) return {};
+  const Val value(x.builder(), node.input(2));
+  return pad(x - value, margins) + value;
 }
 
 // One step of Newton's method, with a remainder that is exact as it comes from halves of 12 bits (Dekker).
@@ -193,30 +264,38 @@ bool is_power_of_two(const Value* value) {
   return known && known->size() == 1 && std::abs(std::frexp(known->to_number(), &exponent)) == 0.5;
 }
 
-void correct(Node& node, const Reaches& reaches) {
+Val corrected_division(const Node& node, Val a, Val b, const Reaches& reaches) {
   constexpr int kFarthestRounding = 5;
-  Builder builder(node.graph(), &node);
-  builder.sources = node.sources;
-  const Val a(builder, node.input(0)), b(builder, node.input(1));
   const bool is_quotient = is_binary(&node, Binary::div);
   // OpenVINO fuses a division into the sum before it, and then rounds to the nearest.
   const bool is_sum = a.value()->produced_by(op::reduce) || a.value()->produced_by(op::matmul);
-  if (node.is(op::select)) {
-    if (reaches.of(node.output()) == Reach::small) return;
-    node.output()->replace_with(exact_select(a, b, {builder, node.input(2)}).value());
-  } else if (is_signed_integer(a.dtype()) && (reaches.of(a.value()) == Reach::beyond_floats || is_sum)) {
-    node.output()->replace_with((is_quotient ? exact_quotient(a, b) : exact_floor_mod(a, b)).value());
-  } else if (is_quotient && a.dtype() == DType::float32 && !is_power_of_two(b.value()) &&
-             is_rounded(*node.output(), kFarthestRounding)) {
-    node.output()->replace_with(rounded_quotient(a, b).value());
-  }
+  if (is_signed_integer(a.dtype()) && (reaches.of(a.value()) == Reach::beyond_floats || is_sum))
+    return is_quotient ? exact_quotient(a, b) : exact_floor_mod(a, b);
+  const bool decides = is_quotient && a.dtype() == DType::float32 && !is_power_of_two(b.value()) &&
+                       is_rounded(*node.output(), kFarthestRounding);
+  return decides ? rounded_quotient(a, b) : Val{};
+}
+
+bool is_suspect(const Node& node) {
+  if (node.is(op::reduce) || node.is(op::matmul) || node.is(op::pad))
+    return is_integer(node.output()->type.dtype);
+  return is_division(node) || node.is(op::select);
+}
+
+Val corrected(const Node& node, Builder& builder, const Reaches& reaches) {
+  const Val a(builder, node.input(0)), b(builder, node.input(1));
+  if (node.is(op::reduce)) return corrected_reduction(node, a, b, reaches);
+  if (node.is(op::matmul)) return corrected_product(a, b, reaches);
+  if (node.is(op::pad)) return corrected_pad(node, a, b, reaches);
+  if (!node.is(op::select)) return corrected_division(node, a, b, reaches);
+  return reaches.of(node.output()) == Reach::small ? Val{} : exact_select(a, b, {builder, node.input(2)});
 }
 
 void find_suspects(Graph& graph, const Reaches& reaches, exporting::Obstacles& obstacles,
                    std::vector<Node*>& suspects) {
   for (Node* node = graph.first(); node; node = graph.after(*node)) {
     const bool is_exact = obstacles.attempt(*node, [&] { require_exact(*node, reaches); });
-    if (is_exact && (is_division(*node) || node->is(op::select))) suspects.push_back(node);
+    if (is_exact && is_suspect(*node)) suspects.push_back(node);
     for (const auto& region : node->regions()) find_suspects(*region, reaches, obstacles, suspects);
   }
 }
@@ -237,7 +316,10 @@ void keep_numbers_exact(Entry& entry, exporting::Obstacles& obstacles) {
   find_suspects(*entry.graph, reaches, obstacles, suspects);
   // Backwards, as the values that a correction adds have no known reach.
   for (Node* node : suspects | std::views::reverse) {
-    correct(*node, reaches);
+    Builder builder(node->graph(), node);
+    builder.sources = node->sources;
+    if (const Val exact = corrected(*node, builder, reaches))
+      node->output()->replace_with(exporting::with_shape(exact, node->output()->type.shape).value());
     if (!node->is_used()) node->graph().erase(*node);
   }
 }
