@@ -1,15 +1,13 @@
 """Every case of this folder's tables is either refused as ONNX, or has Thaw's answers in ONNX Runtime."""
 
-import importlib
 import re
 import warnings
 
-import numpy as np
 import onnx
 import pytest
-import thaw
+from exports import count_right, write
 from onnx_files import run_onnx
-from oracle import _Graph, assert_same
+from oracle import assert_same
 
 # For each table, how many of its cases must at least be written when their shapes are known.
 LEAST_WRITTEN = {
@@ -47,28 +45,10 @@ STOPS = re.compile(r"running (Conv node.*Invalid input shape|Pad node.*no dimens
 WARNED_STOPS = {"with one group": "kernel channels", "reshaping an empty tensor": "cannot be reshaped"}
 
 
-def may_differ(case):
-    """Where the manual says so: TensorFlow's answer there follows from the order of its own comparisons."""
-    if case.op == "CombinedNonMaxSuppression":
-        scores = case.inputs[1].array
-        return np.unique(scores).size < scores.size
-    return case.op in ("MaxPool", "TopKV2") and np.isnan(case.inputs[0].array.astype(float)).any()
-
-
-def cases_of(table):
-    [parameters] = importlib.import_module(f"test_{table}").test_op.pytestmark
-    return [case for case in parameters.args[1] if case.error is None and not may_differ(case)]
-
-
 def is_written_right(case, known, opset, path):
-    graph = _Graph(case, case._apply)
-    if (known == "nothing" and case.needs_rank) or (known != "shapes" and not graph.feed):
+    if not (sample := write(case, known, path, opset=opset)):
         return False
-    model = graph.load_in_thaw(known)
-    try:
-        model.save(path, opset=opset)
-    except thaw.UnsupportedError:
-        return False
+    feed, answers = sample
     written = onnx.load(path)
     ends = [end.type.tensor_type for end in [*written.graph.input, *written.graph.output]]
     if all(end.HasField("shape") for end in ends):
@@ -77,10 +57,10 @@ def is_written_right(case, known, opset, path):
     if any(end.elem_type == onnx.TensorProto.BFLOAT16 for end in ends):
         return False
     try:
-        results = run_onnx(path, graph.feed)
+        results = run_onnx(path, feed)
     except UnicodeDecodeError:
         return False
-    for name, expected in model.run(graph.feed).items():
+    for name, expected in answers.items():
         if any(node.op_type.startswith("Random") for node in written.graph.node):
             assert (results[name].shape, results[name].dtype) == (expected.shape, expected.dtype)
         else:
@@ -94,17 +74,16 @@ def is_expected_stop(error, caught):
 
 
 def check_table(table, known, opset, path):
-    written, failures = 0, []
-    for case in cases_of(table):
+    def check(case):
         try:
             with warnings.catch_warnings(record=True) as caught:
-                written += is_written_right(case, known, opset, path)
+                return is_written_right(case, known, opset, path)
         except Exception as error:
             if known != "shapes" and is_expected_stop(str(error), caught):
-                continue
-            failures.append(f"{case}: {' '.join(str(error).split())[:500]}")
-    assert not failures, "\n".join(failures)
-    return written
+                return False
+            raise
+
+    return count_right(table, check)
 
 
 @pytest.mark.thorough
