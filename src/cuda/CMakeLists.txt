@@ -13,12 +13,14 @@ elseif(NOT CUDNN_INCLUDE_DIR OR NOT CUDNN_LIBRARY)
 endif()
 message(NOTICE "Thaw: with CUDA ${CUDAToolkit_VERSION}")
 
+add_subdirectory(nvrtc)
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
+list(FILTER sources EXCLUDE REGEX "/library\\.cc$") # part of thaw_nvrtc
 add_library(thaw_cuda MODULE ${sources})
 target_include_directories(thaw_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
 target_compile_definitions(thaw_cuda PRIVATE THAW_CUDA_MAJOR=${CUDAToolkit_VERSION_MAJOR})
 set_source_files_properties(device.cc PROPERTIES COMPILE_DEFINITIONS THAW_VERSION="${PROJECT_VERSION}")
-target_link_libraries(thaw_cuda PRIVATE thaw_base CUDA::cudart_static ${CMAKE_DL_LIBS})
+target_link_libraries(thaw_cuda PRIVATE thaw_base thaw_nvrtc CUDA::cudart_static ${CMAKE_DL_LIBS})
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 # What it has thrown or made may outlive a dlclose.
 target_link_options(thaw_cuda PRIVATE LINKER:--version-script=${exports},--no-undefined,-z,nodelete)

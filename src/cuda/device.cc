@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "cuda/chains.h"
 #include "cuda/own_kernels.h"
 #include "cuda/stream.h"
 
@@ -48,9 +49,11 @@ class CudaDevice final : public Device {
   }
 
   RoutinePtr make(const Launch& launch) override { return make_own_kernel(launch); }
+  RoutinePtr make(const Chain& chain) override { return chains_.make(chain); }
 
  private:
   const Gpu gpu_;
+  Chains chains_{gpu_};
 };
 
 }  // namespace

@@ -29,12 +29,16 @@ struct Driver {
   THAW_IMPORT(cuGraphInstantiateWithFlags);
   THAW_IMPORT(cuGraphLaunch);
   THAW_IMPORT(cuInit);
+  THAW_IMPORT(cuLaunchKernel);
   THAW_IMPORT(cuMemAlloc);
   THAW_IMPORT(cuMemFree);
   THAW_IMPORT(cuMemFreeHost);
   THAW_IMPORT(cuMemGetInfo);
   THAW_IMPORT(cuMemHostAlloc);
   THAW_IMPORT(cuMemcpyAsync);
+  THAW_IMPORT(cuModuleGetFunction);
+  THAW_IMPORT(cuModuleLoadData);
+  THAW_IMPORT(cuModuleUnload);
   THAW_IMPORT(cuStreamBeginCapture);
   THAW_IMPORT(cuStreamCreate);
   THAW_IMPORT(cuStreamDestroy);

@@ -23,6 +23,7 @@ struct Buffer {
 };
 
 class Stream;
+struct Chain;   // device/chain.h
 struct Launch;  // device/launch.h
 
 // One piece of work for fixed shapes. It never changes, and several streams may enqueue it at once.
@@ -73,6 +74,8 @@ class Device {
 
   // One of Thaw's own kernels. It is cheap enough to call on every run.
   virtual RoutinePtr make(const Launch& launch) = 0;
+  // A generated kernel, which is compiled once for each source.
+  virtual RoutinePtr make(const Chain& chain) = 0;
 };
 
 struct DeviceOptions {

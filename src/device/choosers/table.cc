@@ -8,6 +8,7 @@ namespace {
 std::unordered_map<const OpDef*, DeviceOps> index_rows() {
   std::unordered_map<const OpDef*, DeviceOps> rows;
   for (const auto table : {
+           &chain_ops,
            &view_ops,
            &move_ops,
            &index_ops,

@@ -6,6 +6,7 @@
 
 namespace thaw::core::device {
 
+DeviceOps chain_ops();
 DeviceOps view_ops();
 DeviceOps move_ops();
 DeviceOps index_ops();

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "simulated/chains.h"
 #include "simulated/host_routine.h"
 #include "simulated/own_kernels.h"
 
@@ -169,5 +170,6 @@ std::shared_ptr<void> SimulatedDevice::allocate_pinned(size_t bytes) {
 std::unique_ptr<Stream> SimulatedDevice::make_stream() { return std::make_unique<SimulatedStream>(*this); }
 
 RoutinePtr SimulatedDevice::make(const Launch& launch) { return make_own_kernel(launch); }
+RoutinePtr SimulatedDevice::make(const Chain& chain) { return make_chain(chain); }
 
 }  // namespace thaw::core::device::simulated

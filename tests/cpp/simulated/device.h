@@ -24,6 +24,7 @@ class SimulatedDevice final : public Device {
   void wait_for(uintptr_t /*foreign_stream*/) override { ++counts.foreign_waits; }
 
   RoutinePtr make(const Launch& launch) override;
+  RoutinePtr make(const Chain& chain) override;
 
   // Where the host finds a buffer's bytes. As on a GPU, the memory of all the process's devices is one.
   static void* resolve(const void* address, size_t bytes);
