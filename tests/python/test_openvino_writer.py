@@ -199,6 +199,14 @@ def test_large_integers_are_reduced_multiplied_and_padded_exactly(shape):
     check_written(function(build, (tf.int32, shape)), {"x0": x})
 
 
+def test_an_empty_cache_keeps_its_open_batch():
+    def build(x):
+        cache = tf.transpose(tf.zeros([tf.shape(x)[0], 0, 4, 8]), [0, 2, 1, 3])
+        return tf.tile(tf.expand_dims(cache, 1), [1, 4, 1, 1, 1])
+
+    check_written(function(build, (tf.float32, [None])), {"x0": floats(3)})
+
+
 def test_the_sum_of_a_picture_is_exact():
     model = function(lambda x: tf.reduce_sum(tf.cast(x, tf.int32)), (tf.uint8, [None]))
     check_written(model, {"x0": np.full(200001, 255, np.uint8)})

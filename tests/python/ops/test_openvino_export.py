@@ -27,7 +27,7 @@ LEAST_WRITTEN = {
     "products": 58,
     "quantize": 78,
     "random": 4,
-    "reduce": 120,
+    "reduce": 131,
     "rnn": 16,
     "search": 39,
     "segment": 49,

@@ -44,13 +44,38 @@ Ref translate_reshape(const Step& s) {
   return s.finish("Reshape", {s[0], with_rest_spelled_out(s, s.vector(1))}, {{"special_zero", false}});
 }
 
-Ref translate_expand_dims(const Step& s) { return s.finish("Unsqueeze", {s[0], fixed_vector(s, 1, "axis")}); }
+bool is_surely_empty(const Ref& x) { return std::ranges::count(x.shape, 0) > 0; }
+
+// OpenVINO may turn a Squeeze or Unsqueeze into a Reshape with -1 for the open size, which beside a 0 becomes
+// 0. So this spells out the sizes, which are those of the operand at `axes`, and 1 at the axis after its
+// last.
+Ref with_sizes_at(const Step& s, const Ints& axes) {
+  const Ref all =
+      s.emit("Concat", {s.shape_of(s[0]), ints({1})}, {{"axis", 0}}, {DType::int64, {s[0].shape.rank() + 1}});
+  const Ref sizes = s.emit({"Gather", 8}, {all, ints(axes), number(0)}, {{"batch_dims", 0}},
+                           {DType::int64, {std::ssize(axes)}});
+  return s.finish("Reshape", {s[0], sizes}, {{"special_zero", false}});
+}
+
+Ref translate_expand_dims(const Step& s) {
+  const Ref axis = fixed_vector(s, 1, "axis");
+  if (!is_surely_empty(s[0])) return s.finish("Unsqueeze", {s[0], axis});
+  Ints axes(s[0].shape.rank());
+  std::iota(axes.begin(), axes.end(), 0);
+  axes.insert(axes.begin() + s.result().shape.normalize_axis(axis.constant.to_int()), s[0].shape.rank());
+  return with_sizes_at(s, axes);
+}
 
 Ref translate_squeeze(const Step& s) {
   Ints axes = s.attrs.ints("axes");
   if (s.result().shape.is_static()) return s.reshape(s[0], s.result().shape);
   for (int64_t& axis : axes) axis = s[0].shape.normalize_axis(axis);
-  return s.finish("Squeeze", {s[0], ints(axes)});
+  if (!is_surely_empty(s[0])) return s.finish("Squeeze", {s[0], ints(axes)});
+  Ints kept;
+  for (int64_t axis = 0; axis < s[0].shape.rank(); ++axis) {
+    if (std::ranges::count(axes, axis) == 0) kept.push_back(axis);
+  }
+  return with_sizes_at(s, kept);
 }
 
 Ref translate_transpose(const Step& s) {
@@ -84,7 +109,8 @@ Ref translate_tile(const Step& s) {
   const int rank = s[0].shape.rank();
   if (rank == 0) return s[0];
   const Ref repeats = s.reshape(s.vector(1), {rank});
-  if (rank < 4 || rank >= kPlainRank || s[0].shape.is_static() || !repeats.constant) {
+  if (rank < 4 || rank >= kPlainRank || s[0].shape.is_static() || !repeats.constant ||
+      is_surely_empty(s[0])) {
     return s.finish("Tile", {s[0], repeats});
   }
   Ints counts = repeats.constant.to_ints();
