@@ -185,6 +185,7 @@ struct Options {
   std::string calibrate{};  // for int8: a folder of pictures, or an .npz of inputs
   std::optional<double> max_error{};
   std::string device = "cpu";
+  std::optional<size_t> workspace{};  // on a GPU, the most bytes of scratch memory for one layer
   int threads = 0;  // 0 for the cores that this process may use
   // The most bytes that the model's tensors take at one time, with the outputs that the caller still holds.
   std::optional<size_t> max_memory{};

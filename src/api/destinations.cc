@@ -1,6 +1,7 @@
 #include "api/destinations.h"
 
 #include "base/text.h"
+#include "device/context.h"
 
 namespace thaw::core {
 namespace {
@@ -29,18 +30,22 @@ std::vector<Tensor> check_destinations(const Signature& signature, std::span<con
     if (std::ranges::any_of(destinations.first(i), overlaps)) {
       fail("the buffer of the output {} overlaps that of another", quote(signature.outputs[i].name));
     }
-    if (std::ranges::none_of(feeds, overlaps)) writable[i] = destinations[i];
+    // A device reads its feeds first, and writes its results last.
+    if (device::is_on_device(destinations[i]) || std::ranges::none_of(feeds, overlaps)) writable[i] = destinations[i];
   }
   return writable;
 }
 
-void deliver(const Signature& signature, std::span<const Tensor> destinations, std::vector<Tensor>& results) {
+void deliver(const Signature& signature, std::span<const Tensor> destinations, std::vector<Tensor>& results, device::Context* context) {
   for (size_t i = 0; i < destinations.size(); ++i) {
     if (!destinations[i]) continue;
     Tensor destination = destinations[i];
     require_fit(destination, {signature.outputs[i].name, results[i].dtype(), results[i].shape()});
-    if (results[i].bytes() != destination.bytes())
-      copy_elements(results[i], 0, destination, 0, destination.size());
+    if (results[i].bytes() != destination.bytes()) {
+      if (device::is_on_device(destination)) panic("a result has not reached its buffer on the device");
+      const Tensor result = context ? context->on_host(results[i]) : results[i];
+      copy_elements(result, 0, destination, 0, destination.size());
+    }
     results[i] = std::move(destination);
   }
 }

@@ -3,12 +3,14 @@
 #include <cmath>
 
 #include "api/destinations.h"
+#include "api/devices.h"
 #include "api/memory_file.h"
 #include "api/settings.h"
 #include "base/deadline.h"
 #include "base/fork_safe_mutex.h"
 #include "base/text.h"
 #include "cpu/backend.h"
+#include "device/backend.h"
 #include "formats/plan/tables.h"
 #include "precision/rounding_guide.h"
 
@@ -18,12 +20,6 @@ namespace {
 int checked_threads(const EngineOptions& options) {
   check_options(options);
   return options.threads;
-}
-
-bool is_cuda_device(std::string_view device) {
-  constexpr std::string_view kNumbered = "cuda:";
-  return device == "cuda" || (device.starts_with(kNumbered) && device.size() > kNumbered.size() &&
-                              device.find_first_not_of("0123456789", kNumbered.size()) == device.npos);
 }
 
 void require_array_outputs(const Signature& signature) {
@@ -58,8 +54,7 @@ std::string_view version() { return THAW_VERSION; }
 
 void check_options(const EngineOptions& options) {
   check_precision(options.precision, options.calibration);
-  if (is_cuda_device(options.device)) refuse("the device {} is not supported; use cpu", options.device);
-  require(options.device == "cpu", "there is no device {}; use cpu", quote(options.device));
+  cuda_ordinal(options.device);
   require(options.threads >= 0 && options.threads <= ThreadPool::kMaxThreads,
           "the number of threads must be from 1 to {}, or 0 for every core, not {}", ThreadPool::kMaxThreads,
           options.threads);
@@ -129,6 +124,8 @@ Engine::~Engine() = default;
 
 void Engine::load(const EngineOptions& options, const std::function<bool()>& should_stop) {
   const ThreadPool::Scope scope(&threads_);
+  if (!options.is_reference) cuda_ordinal_ = core::cuda_ordinal(options.device);
+  if (cuda_ordinal_ && options.will_run) device_ = open_device(*cuda_ordinal_, options.workspace);
   Plan plan = open_source(path_, options);
   with_context([&] { return printable(path_); },
                [&] {
@@ -141,6 +138,12 @@ void Engine::load(const EngineOptions& options, const std::function<bool()>& sho
                  own_session_.state_ = initial_state(should_stop);
                });
 }
+
+std::shared_ptr<const Backend> Engine::make_backend() const {
+  return cuda_ordinal_ ? make_device_backend(device_) : make_cpu_backend();
+}
+
+Tensor Engine::on_host(const Tensor& tensor) const { return device_ ? device_->on_host(tensor) : tensor; }
 
 void Engine::prepare_entries(Plan plan, const EngineOptions& options) {
   is_stateful_ = is_stateful(plan.module);
@@ -155,7 +158,7 @@ void Engine::prepare_entries(Plan plan, const EngineOptions& options) {
   const PortableModel& portable = portable_.emplace(std::move(plan));
 
   is_reference_ = options.is_reference;
-  const std::shared_ptr<const Backend> backend = is_reference_ ? nullptr : make_cpu_backend();
+  const std::shared_ptr<const Backend> backend = is_reference_ ? nullptr : make_backend();
   const bool simplifies = !is_reference_;
   Entry first = portable.entry(0, simplifies);
   prepare_detector(first, detections, options.finds_best_score);
@@ -205,7 +208,7 @@ void Engine::prepare_detector(Entry& entry, const DetectionOptions& options, boo
     try {
       Entry decoder = HeadDecoder::build(decoded_->detector);
       decoded_->signature.outputs = Signature::of(decoder, *decoder.graph).outputs;
-      decoded_->decoder = std::make_unique<LazyExecutable>(std::move(decoder.graph), make_cpu_backend());
+      decoded_->decoder = std::make_unique<LazyExecutable>(std::move(decoder.graph), make_backend());
     } catch (Error& error) {
       error.add_context(printable(path_));
       decoded_->failure = error;
@@ -219,12 +222,17 @@ void Engine::prepare_detector(Entry& entry, const DetectionOptions& options, boo
 void Engine::finish_detection(const Signature& signature, std::vector<Tensor>& results,
                               const RunControl& control) const {
   if (finds_best_score_) {
-    if (control.best_score) *control.best_score = static_cast<float>(results.back().to_number());
+    if (control.best_score) *control.best_score = static_cast<float>(on_host(results.back()).to_number());
     results.pop_back();
   }
   if (detector_ && decoded_ && &signature == &decoded_->signature) {
+    // The sizes of the maps are read here, and heads of another type are converted.
+    for (Tensor& result : results) {
+      if (result.dtype() != DType::float32) result = on_host(result);
+    }
     results = decoded_->decoder->get(threads_).run(
-        HeadDecoder::feeds(*detector_, results), {&threads_, nullptr, control.observer, control.should_stop});
+        HeadDecoder::feeds(*detector_, results),
+        {&threads_, nullptr, control.observer, control.should_stop, {}, control.result_place});
   }
   results.resize(signature.outputs.size());
 }
@@ -317,7 +325,9 @@ std::vector<Tensor> Engine::run(const Signature& signature, std::vector<Tensor> 
           &guide.emplace(guide_->get(threads_), feeds,
                          RunOptions{&threads_, &fresh, nullptr, control.should_stop}, control.observer);
     }
-    if (!decoded_ || &signature != &decoded_->signature) options.destinations = writable;
+    const bool is_decoded = decoded_ && &signature == &decoded_->signature;
+    if (!is_decoded) options.destinations = writable;
+    options.result_place = is_decoded ? ResultPlace::where_made : control.result_place;
     if (is_stateful_) {
       return run_in_turn(ready, std::move(feeds), control.session ? *control.session : own_session_, options);
     }
@@ -329,7 +339,7 @@ std::vector<Tensor> Engine::run(const Signature& signature, std::vector<Tensor> 
   // No answer may come from weights that changed during the run.
   with_context(name, [&] { portable_->require_unchanged(); });
   if (detector(signature)) finish_detection(signature, results, control);
-  with_context(name, [&] { deliver(signature, control.destinations, results); });
+  with_context(name, [&] { deliver(signature, control.destinations, results, device()); });
   return results;
 }
 

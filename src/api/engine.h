@@ -19,6 +19,10 @@
 
 namespace thaw::core {
 
+namespace device {
+class Context;
+}
+
 // Thaw's own, such as "1.2.3".
 std::string_view version();
 
@@ -36,9 +40,11 @@ struct EngineOptions {
   Calibration calibration;
   std::optional<size_t> max_memory;  // see MemoryBudget
   std::optional<double> load_seconds;
+  std::optional<size_t> workspace;  // the most that one call of NVIDIA's libraries may use
+  bool will_run = true;             // else no device is opened
 };
 
-// Fails on a value that means nothing, and refuses one that this build cannot honour.
+// Fails on a value that means nothing.
 void check_options(const EngineOptions& options);
 
 // Whether a run can change the answers of the next, by writing a variable or drawing random numbers.
@@ -52,6 +58,7 @@ struct RunControl {
   float* best_score = nullptr;        // gets a RetinaNet's best, even if its own filter drops that
   // The caller's memory, or an empty Tensor, for each output. Those results are borrowed from it.
   std::span<const Tensor> destinations;
+  ResultPlace result_place = ResultPlace::host;
 };
 
 // A loaded model: what the command, the Python package and thaw::Model are thin layers over. Every method
@@ -73,6 +80,9 @@ class Engine {
   // As optimised.
   const Graph& graph(const Signature& signature) const;
   int threads() const { return threads_.threads(); }
+  std::optional<int> cuda_ordinal() const { return cuda_ordinal_; }
+  // Null on the CPU. With one, feeds and destinations may be in its memory.
+  device::Context* device() const { return device_.get(); }
   const std::string& format() const { return format_; }
   bool is_reference() const { return is_reference_; }
   // The plan's, with the detection options that were given.
@@ -102,6 +112,8 @@ class Engine {
   struct DecodedHeads;
 
   void load(const EngineOptions& options, const std::function<bool()>& should_stop);
+  std::shared_ptr<const Backend> make_backend() const;
+  Tensor on_host(const Tensor& tensor) const;
   void prepare_entries(Plan plan, const EngineOptions& options);
   void prepare_detector(Entry& entry, const DetectionOptions& options, bool finds_best_score);
   void finish_detection(const Signature& signature, std::vector<Tensor>& results,
@@ -116,6 +128,8 @@ class Engine {
   std::string format_;
   bool is_reference_ = false;
   mutable ThreadPool threads_;
+  std::optional<int> cuda_ordinal_;
+  std::shared_ptr<device::Context> device_;
   std::optional<PortableModel> portable_;
   std::vector<Signature> signatures_;
   std::vector<std::unique_ptr<LazyExecutable>> executables_;  // one for each signature

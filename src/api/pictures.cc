@@ -7,6 +7,7 @@
 #include "api/settings.h"
 #include "base/text.h"
 #include "codecs/text_file.h"
+#include "device/memory.h"
 
 namespace thaw::core {
 namespace {
@@ -58,7 +59,7 @@ RecipeGuard::RecipeGuard(const Engine& engine, const PictureOptions& given) {
 }
 
 void RecipeGuard::check(const std::vector<Tensor>& feeds, Warn warn) const {
-  if (!preparer_ || !feeds[input_] || has_warned_) return;
+  if (!preparer_ || !feeds[input_] || has_warned_ || device::is_on_device(feeds[input_])) return;
   const std::optional<std::string> contradiction = preparer_->find_contradiction(feeds[input_]);
   if (!contradiction || has_warned_.exchange(true)) return;
   warn(fmt::format("the array for {} {}; the recipe is {}; prepare it that way, or feed the picture itself",

@@ -77,6 +77,7 @@ constexpr Row kRows[] = {
     {"max-error",
      [](std::string_view text, Options& options) { options.max_error = to_number<double>(text); }},
     {"device", set_text<&Options::device>},
+    {"workspace", [](std::string_view text, Options& options) { options.workspace = core::parse_size(text); }},
     {"threads", [](std::string_view text, Options& options) { options.threads = to_number<int>(text); }},
     {"max-memory",
      [](std::string_view text, Options& options) { options.max_memory = core::parse_size(text); }},

@@ -25,7 +25,8 @@ core::EngineOptions engine_options(const Options& options) {
           .detections = {options.detections, options.anchors},
           .calibration = {options.calibrate, options.max_error},
           .max_memory = options.max_memory,
-          .load_seconds = options.timeout ? std::optional(options.timeout->count()) : std::nullopt};
+          .load_seconds = options.timeout ? std::optional(options.timeout->count()) : std::nullopt,
+          .workspace = options.workspace};
 }
 
 core::PictureOptions picture_options(const Options& options) {

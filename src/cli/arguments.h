@@ -30,6 +30,7 @@ struct Arguments {
   std::string calibrate;
   std::optional<double> max_error;
   std::string device = "cpu";
+  std::string workspace;
   int threads = 0;
   std::string timeout;  // see cli/limits.h
   std::string max_memory;

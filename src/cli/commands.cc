@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "cli/compat.h"
 #include "cli/drawings.h"
+#include "cli/limits.h"
 #include "cli/output.h"
 #include "codecs/text_file.h"
 #include "tools/job/job.h"
@@ -89,7 +90,8 @@ EngineOptions engine_options(const Arguments& arguments) {
           .device = lowered(arguments.device),
           .threads = arguments.threads,
           .detections = {lowered(arguments.detections), arguments.anchors},
-          .calibration = {arguments.calibrate, arguments.max_error, given_picture_options(arguments)}};
+          .calibration = {arguments.calibrate, arguments.max_error, given_picture_options(arguments)},
+          .workspace = given_size(arguments.workspace, "--workspace")};
 }
 
 // Those of several pictures are named "PICTURE/OUTPUT".

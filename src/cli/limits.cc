@@ -5,14 +5,17 @@
 
 namespace thaw::core {
 
+std::optional<size_t> given_size(const std::string& text, const char* option) {
+  if (text.empty()) return std::nullopt;
+  return with_context([&] { return option; }, [&] { return parse_size(text); });
+}
+
 Limits given_limits(const Arguments& arguments) {
   Limits limits;
   if (!arguments.timeout.empty())
     limits.seconds =
         with_context([] { return "--timeout"; }, [&] { return parse_seconds(arguments.timeout); });
-  if (!arguments.max_memory.empty())
-    limits.bytes =
-        with_context([] { return "--max-memory"; }, [&] { return parse_size(arguments.max_memory); });
+  limits.bytes = given_size(arguments.max_memory, "--max-memory").value_or(SIZE_MAX);
   return limits;
 }
 

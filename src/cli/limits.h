@@ -14,7 +14,8 @@ struct Limits {
   size_t bytes = SIZE_MAX;
 };
 
-// Fails on a value that means nothing.
+// Both fail on a value that means nothing.
+std::optional<size_t> given_size(const std::string& text, const char* option);
 Limits given_limits(const Arguments& arguments);
 
 }  // namespace thaw::core

@@ -21,4 +21,9 @@ void Context::with_lane(FunctionRef<void(Lane&)> work) {
   idle_.push_back(std::move(lane));
 }
 
+Tensor Context::on_host(Tensor tensor) {
+  if (is_on_device(tensor)) with_lane([&](Lane& lane) { tensor = lane.download(tensor); });
+  return tensor;
+}
+
 }  // namespace thaw::core::device

@@ -16,9 +16,12 @@ class Context {
       : memory_(std::make_shared<Memory>(std::move(device))), weights_(memory_) {}
 
   Device& device() const { return memory_->device(); }
+  Memory& memory() const { return *memory_; }
   Weights& weights() { return weights_; }
   // Lends `work` a lane that nobody else has, and waits for what it has listed.
   void with_lane(FunctionRef<void(Lane&)> work);
+  // The tensor itself if it is there already.
+  Tensor on_host(Tensor tensor);
 
  private:
   std::shared_ptr<Memory> memory_;

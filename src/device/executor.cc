@@ -82,14 +82,18 @@ std::vector<Tensor> DeviceExecutor::run(std::vector<Tensor> inputs, const RunOpt
 
 void DeviceExecutor::deliver(std::vector<Tensor>& results) {
   const std::span<const Tensor> destinations = options().destinations;
+  const ResultPlace place = options().result_place;
   std::vector<Tensor> kept(results.size());
   for (size_t i = 0; i < results.size(); ++i) {
     Tensor& result = results[i];
-    if (i < destinations.size() && is_on_device(destinations[i]) &&
-        destinations[i].dtype() == result.dtype() && destinations[i].shape() == result.shape()) {
-      lane_->copy_out(kept[i] = destinations[i], result);
-    } else if (options().leaves_results_on_device && is_plain(result.dtype())) {
+    if (i < destinations.size() && destinations[i]) {
+      const Tensor& given = destinations[i];
+      if (is_on_device(given) && given.dtype() == result.dtype() && given.shape() == result.shape())
+        lane_->copy_out(kept[i] = given, result);
+    } else if (place == ResultPlace::where_made && is_on_device(result)) {
       kept[i] = lane_->hand_out(result);
+    } else if (place == ResultPlace::device && is_plain(result.dtype())) {
+      lane_->copy_out(kept[i] = context_.memory().allocate_for_others(result.dtype(), result.shape()), result);
     }
     if (kept[i]) result = {};
   }

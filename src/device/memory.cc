@@ -70,6 +70,13 @@ std::shared_ptr<void> Memory::allocate_pinned(size_t bytes) {
   return counted(std::move(block));
 }
 
+Tensor Memory::allocate_for_others(DType dtype, const Shape& shape) {
+  // In this order, as the device must outlive its memory.
+  std::pair held(device_, allocate_raw(shape.size() * element_size(dtype)));
+  void* address = held.second.get();
+  return device_tensor(dtype, shape, address, [held = std::move(held)] {});
+}
+
 Tensor Memory::allocate_result(DType dtype, const Shape& shape) {
   const size_t bytes = shape.size() * element_size(dtype);
   Shelf::Block block;

@@ -25,6 +25,9 @@ class Memory : public std::enable_shared_from_this<Memory> {
   std::shared_ptr<void> allocate_pinned(size_t bytes);
   // For results that outlive a run. Its memory is used again once it is let go of.
   Tensor allocate_result(DType dtype, const Shape& shape);
+  // For one that another library may still be reading when it lets go. Its memory goes back to the device,
+  // which waits for that.
+  Tensor allocate_for_others(DType dtype, const Shape& shape);
   // Changes whenever memory has gone back to the device, after which no older recording may be replayed.
   uint64_t generation() const { return generation_; }
 

@@ -6,7 +6,7 @@ endif()
 find_package(nanobind CONFIG REQUIRED)
 
 set(package ${PROJECT_BINARY_DIR}/python/thaw)
-nanobind_add_module(_thaw STABLE_ABI NB_DOMAIN thaw NB_SUPPRESS_WARNINGS NOSTRIP arrays.cc graphs.cc module.cc stopping.cc)
+nanobind_add_module(_thaw STABLE_ABI NB_DOMAIN thaw NB_SUPPRESS_WARNINGS NOSTRIP arrays.cc device_arrays.cc graphs.cc module.cc stopping.cc)
 target_link_libraries(_thaw PRIVATE thaw_api thaw_formats)
 # The C API is for those who dlopen the module, so nothing here would pull it out of the archive.
 target_sources(_thaw PRIVATE $<TARGET_OBJECTS:thaw_api>)

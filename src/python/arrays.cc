@@ -1,12 +1,11 @@
 #include "python/arrays.h"
 
-#include <nanobind/ndarray.h>
-
 #include <bit>
 #include <optional>
 
 #include "base/convert.h"
 #include "base/text.h"
+#include "python/device_arrays.h"
 #include "python/gil.h"
 
 namespace thaw::core {
@@ -15,12 +14,6 @@ namespace {
 nb::object checked(PyObject* result) {
   if (result == nullptr) throw nb::python_error();
   return nb::steal(result);
-}
-
-// The slow paths are written in Python.
-nb::object call_helper(const char* name, const nb::tuple& arguments) {
-  const nb::object helper = nb::module_::import_("thaw._arrays").attr(name);
-  return checked(without_unwinding([&] { return PyObject_CallObject(helper.ptr(), arguments.ptr()); }));
 }
 
 // By the codes of Python's struct module.
@@ -39,15 +32,6 @@ std::optional<DType> dtype_of(const Py_buffer& buffer) {
   if (format.find_first_of("bhilq") == 0) return of_width(DType::int8);
   if (format.find_first_of("BHILQ") == 0) return of_width(DType::uint8);
   return std::nullopt;
-}
-
-nb::dlpack::dtype to_dlpack(DType dtype) {
-  using Code = nb::dlpack::dtype_code;
-  Code code = Code::Bool;
-  if (is_float(dtype)) code = Code::Float;
-  if (is_integer(dtype)) code = is_signed_integer(dtype) ? Code::Int : Code::UInt;
-  if (is_complex(dtype)) code = Code::Complex;
-  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * element_size(dtype)), 1};
 }
 
 Tensor read_strings(nb::handle value, const ArraySpec& input) {
@@ -73,6 +57,25 @@ nb::object strings_to_numpy(const Tensor& strings) {
 }
 
 }  // namespace
+
+nb::object call_helper(const char* name, const nb::tuple& arguments) {
+  const nb::object helper = nb::module_::import_("thaw._arrays").attr(name);
+  return checked(without_unwinding([&] { return PyObject_CallObject(helper.ptr(), arguments.ptr()); }));
+}
+
+nb::dlpack::dtype to_dlpack(DType dtype) {
+  using Code = nb::dlpack::dtype_code;
+  Code code = Code::Bool;
+  if (is_float(dtype)) code = dtype == DType::bfloat16 ? Code::Bfloat : Code::Float;
+  if (is_integer(dtype)) code = is_signed_integer(dtype) ? Code::Int : Code::UInt;
+  if (is_complex(dtype)) code = Code::Complex;
+  return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * element_size(dtype)), 1};
+}
+
+nb::capsule share_owner(const Tensor& tensor) {
+  using Owner = std::shared_ptr<const void>;
+  return {new Owner(tensor.owner()), [](void* held) noexcept { delete static_cast<Owner*>(held); }};
+}
 
 nb::str to_python(std::string_view text) {
   return nb::borrow<nb::str>(checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape")));
@@ -105,9 +108,21 @@ Tensor FeedReader::borrow(nb::handle value, int access) {
   return Tensor::view(*dtype, Shape(std::span<const int64_t>(buffer.shape, buffer.ndim)), buffer.buf);
 }
 
+Tensor FeedReader::borrow_from_device(nb::handle value, const ArraySpec& spec) {
+  nb::object keeper;
+  Tensor tensor = borrow_device_array(value, spec, engine_, keeper);
+  if (tensor) on_device_.push_back(std::move(keeper));
+  return tensor;
+}
+
+void FeedReader::wait() const {
+  if (!on_device_.empty()) wait_for_lenders(engine_);
+}
+
 Tensor FeedReader::read(nb::handle value, const ArraySpec& input) {
   if (input.dtype == DType::string) return read_strings(value, input);
   Tensor feed = borrow(value);
+  if (!feed) feed = borrow_from_device(value, input);
   if (!feed) {
     feed = borrow(call_helper(
         "plain_array", nb::make_tuple(value, to_python(quote(input.name)), to_python(describe_type(input)))));
@@ -122,6 +137,7 @@ Tensor FeedReader::lend(nb::handle value, const ArraySpec& output) {
     fail("the output {} is {}, which `out` cannot take; leave it out", quote(output.name), output.dtype);
   }
   Tensor destination = borrow(value, PyBUF_WRITABLE);
+  if (!destination) destination = borrow_from_device(value, output);
   if (!destination) destination = borrow(call_helper("from_dlpack", nb::make_tuple(value)), PyBUF_WRITABLE);
   if (!destination) {
     fail("the buffer of the output {} must be a writable C-contiguous array of {}", quote(output.name),
@@ -135,10 +151,7 @@ nb::object to_numpy(Tensor tensor) {
   if (tensor.dtype() == DType::bfloat16) tensor = convert(tensor, DType::float32);
   std::array<size_t, kMaxRank> dims{};
   std::ranges::copy(tensor.shape(), dims.begin());
-  using Owner = std::shared_ptr<const void>;
-  const nb::capsule owner(new Owner(tensor.owner()),
-                          [](void* held) noexcept { delete static_cast<Owner*>(held); });
-  return nb::ndarray<nb::numpy>(tensor.bytes(), tensor.rank(), dims.data(), owner, nullptr,
+  return nb::ndarray<nb::numpy>(tensor.bytes(), tensor.rank(), dims.data(), share_owner(tensor), nullptr,
                                 to_dlpack(tensor.dtype()))
       .cast();
 }

@@ -6,7 +6,9 @@
 #include "api/background.h"
 #include "api/pictures.h"
 #include "base/text.h"
+#include "device/memory.h"
 #include "python/arrays.h"
+#include "python/device_arrays.h"
 #include "python/gil.h"
 #include "python/graphs.h"
 #include "python/stopping.h"
@@ -25,6 +27,11 @@ PictureOptions picture_options(const nb::dict& given) {
            to_floats(given["std"])},
           from_python(given["resize"]),
           from_python(given["orientation"])};
+}
+
+std::optional<size_t> given_size(const nb::dict& given, const char* name) {
+  if (given[name].is_none()) return std::nullopt;
+  return with_context([&] { return name; }, [&] { return parse_size(from_python(given[name])); });
 }
 
 // The caller of the Python method is named as the place.
@@ -51,10 +58,8 @@ void load(PictureEngine* engine, const nb::bytes& path, const std::optional<nb::
   options.calibration.path = from_python(pictures["calibrate"]);
   if (!pictures["max_error"].is_none())
     options.calibration.max_error = nb::cast<double>(pictures["max_error"]);
-  if (!pictures["max_memory"].is_none()) {
-    options.max_memory = with_context([] { return "max_memory"; },
-                                      [&] { return parse_size(from_python(pictures["max_memory"])); });
-  }
+  options.max_memory = given_size(pictures, "max_memory");
+  options.workspace = given_size(pictures, "workspace");
   if (!pictures["timeout"].is_none()) options.load_seconds = nb::cast<double>(pictures["timeout"]);
   options.hidden_path = from_python(hidden_path);
   if (contents) options.contents.emplace(contents->c_str(), contents->size());
@@ -116,22 +121,30 @@ std::vector<Tensor> read_destinations(const Signature& signature, nb::handle giv
 }
 
 nb::dict run(const PictureEngine& engine, nb::handle given, nb::handle signature_name, SessionState* session,
-             nb::handle out, const Stop* stop) {
+             nb::handle out, const Stop* stop, bool on_device) {
+  require(!on_device || engine.device(), "on_device needs a model that was loaded with device=\"cuda\"");
   const Signature& signature = engine.signature(signature_name.is_none() ? "" : from_python(signature_name));
-  FeedReader reader;
+  FeedReader reader(engine);
   std::vector<Tensor> tensors = read_feeds(signature, given, reader);
   const std::vector<Tensor> destinations = read_destinations(signature, out, reader);
   engine.check_recipe(signature, tensors, [](std::string_view message) { warn(message); });
   const auto work = [&](const std::function<bool()>& should_stop) {
+    reader.wait();
     tensors = engine.run(signature, std::move(tensors),
-                         {.session = session, .should_stop = should_stop, .destinations = destinations});
+                         {.session = session, .should_stop = should_stop, .destinations = destinations,
+ .result_place = on_device ? ResultPlace::device : ResultPlace::host});
   };
   run_interruptibly(work, stop);
   nb::dict results;
   for (size_t i = 0; i < tensors.size(); ++i) {
     const nb::str name = to_python(signature.outputs[i].name);
-    const bool is_given = !destinations.empty() && destinations[i];
-    results[name] = is_given ? nb::object(out[name]) : to_numpy(std::move(tensors[i]));
+    if (!destinations.empty() && destinations[i]) {
+      results[name] = out[name];
+    } else if (device::is_on_device(tensors[i])) {
+      results[name] = to_device_array(tensors[i], engine);
+    } else {
+      results[name] = to_numpy(std::move(tensors[i]));
+    }
   }
   return results;
 }
@@ -152,8 +165,9 @@ void with_picture(const PictureEngine& engine, nb::handle given, const Work& wor
   const bool is_path = nb::isinstance<nb::str>(given);
   const bool is_file = is_path || nb::isinstance<nb::bytes>(given);
   const std::string text = is_file ? from_python(given) : "";
-  FeedReader reader;
+  FeedReader reader(engine);
   const Tensor pixels = is_file ? Tensor() : reader.read(given, {"picture", DType::uint8, Shape::unranked()});
+  require(!device::is_on_device(pixels), "a picture cannot be on the GPU; give `run` the prepared array");
   Strings warnings;
   const auto keep = [&](std::string_view message) { warnings.emplace_back(message); };
   run_interruptibly([&](const auto& should_stop) {
@@ -225,7 +239,7 @@ void define(nb::module_& module) {
       .def("reset", &PictureEngine::reset, nb::call_guard<ReleasedGil>())
       .def("start", start, nb::arg().none(), nb::arg())
       .def("run", run, nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg().none(),
-           nb::arg().none());
+           nb::arg().none(), nb::arg());
 }
 
 }  // namespace

@@ -24,6 +24,13 @@ class Observer {
   virtual void on_regions_done(const Node& /*node*/, std::span<Tensor* const> /*outputs*/) {}
 };
 
+// Where a backend with a device leaves the results that have no destination.
+enum class ResultPlace : uint8_t {
+  host,
+  where_made,  // for Thaw's own next step
+  device,      // all of plain types, for another library
+};
+
 struct RunOptions {
   ThreadPool* threads = nullptr;
   State* state = nullptr;  // needed by a graph with effects
@@ -33,7 +40,7 @@ struct RunOptions {
   // For each of the first results, an empty Tensor or memory that overlaps no input. A result whose kernel
   // can write there comes back borrowed from it; any other comes back as usual.
   std::span<const Tensor> destinations;
-  bool leaves_results_on_device = false;  // those of plain types, if the backend has a device
+  ResultPlace result_place = ResultPlace::host;
 };
 
 // A graph that is ready to run, from any number of threads at once.

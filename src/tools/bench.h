@@ -18,6 +18,7 @@ struct BenchOptions {
 // Times are in seconds.
 struct Benchmark {
   std::vector<ArraySpec> inputs;  // as they were fed
+  std::string device;             // "cpu", or the name of the GPU
   std::string instruction_set;
   int threads = 0;
   int streams = 1;

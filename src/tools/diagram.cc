@@ -179,6 +179,7 @@ void Diagram::mark_constants() {
 
 void Diagram::add_run(const std::string& path, EngineOptions options, const Timing* timing) {
   options.import.takes_any_signature = true;
+  options.will_run = timing != nullptr;
   std::optional<Engine> engine;
   try {
     engine.emplace(path, options);

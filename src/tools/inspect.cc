@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "api/devices.h"
 #include "api/settings.h"
 #include "base/text.h"
 #include "tools/table.h"
@@ -60,14 +61,33 @@ std::string show_overview(const Inspection& inspection) {
   return table.text();
 }
 
-std::string show_operations(const Inspection& inspection) {
+std::string show_counts(const std::map<std::string, int64_t>& counts, std::string_view indent) {
   std::vector<std::pair<int64_t, std::string>> by_count;
-  for (const auto& [op, count] : inspection.report.op_counts) by_count.emplace_back(-count, op);
+  for (const auto& [op, count] : counts) by_count.emplace_back(-count, op);
   std::ranges::sort(by_count);
   Strings items;
   for (const auto& [negated_count, op] : by_count)
     items.push_back(fmt::format("{} {}", -negated_count, printable(op)));
-  return fmt::format("\n{} operations\n{}", inspection.operation_count(), wrapped(items, "  "));
+  return wrapped(items, indent);
+}
+
+std::string show_operations(const Inspection& inspection) {
+  return fmt::format("\n{} operations\n{}", inspection.operation_count(),
+                     show_counts(inspection.report.op_counts, "  "));
+}
+
+std::string show_placement(const PlacementReport& placement) {
+  std::map<std::string, std::map<std::string, int64_t>> by_reason;
+  for (const PlacementReport::Step& step : placement.steps) ++by_reason[step.reason][step.op];
+  std::string text = "\nplacement, after fusion\n";
+  for (const auto& [reason, counts] : by_reason) {
+    text += reason.empty() ? "  on the GPU\n" : fmt::format("  on the CPU: {}\n", reason);
+    text += show_counts(counts, "    ");
+  }
+  Table copies("<<");
+  for (const PlacementReport::Copy& copy : placement.copies) copies.add({printable(copy.name), copy.type});
+  if (placement.copies.empty()) return text + "  nothing is copied but inputs and outputs\n";
+  return text + "  copied between the two, besides inputs and outputs\n" + copies.text("    ");
 }
 
 std::string show_unsupported(const Unsupported& unsupported) {
@@ -133,6 +153,8 @@ Inspection inspect(const std::string& path, const EngineOptions& options, bool w
   inspection.precision = setting(imported.settings, "precision_note");
   inspection.recipe = describe_recipe(inspection.signature, with_settings({}, imported.settings),
                                       detector ? &*detector : nullptr);
+  if (cuda_ordinal(options.device) && inspection.report.unsupported.empty())
+    inspection.placement = report_placement(path, options);
   return inspection;
 }
 
@@ -141,6 +163,7 @@ std::string to_string(const Inspection& inspection) {
   std::string text = show_overview(inspection) + show_specs("inputs", inspection.signature.inputs, true) +
                      show_specs("outputs", inspection.signature.outputs, report.unsupported.empty()) +
                      show_operations(inspection);
+  if (inspection.placement) text += show_placement(*inspection.placement);
   if (!report.repairs.empty()) text += "\nrepairs and choices\n";
   for (const std::string& repair : report.repairs) text += fmt::format("  {}\n", repair);
   if (!report.unsupported.empty()) text += "\nunsupported\n";

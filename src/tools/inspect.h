@@ -3,6 +3,7 @@
 #include <string>
 
 #include "tools/diagram.h"
+#include "tools/placement.h"
 
 namespace thaw::core {
 
@@ -17,6 +18,7 @@ struct Inspection {
   std::string recipe;
   std::string precision;  // what a plan in fp16 or int8 says of itself
   std::optional<Diagram> diagram;
+  std::optional<PlacementReport> placement;
 
   int64_t operation_count() const;
 };

@@ -261,6 +261,17 @@ std::string to_json(const Inspection& inspection) {
                  {"op_counts", report.op_counts},
                  {"repairs", report.repairs},
                  {"unsupported", list_of(report.unsupported, unsupported)}});
+  if (const std::optional<PlacementReport>& placement = inspection.placement) {
+    document["placement"] = list_of(placement->steps, [](const PlacementReport::Step& step) {
+      return Json{{"name", step.name},
+                  {"op", step.op},
+                  {"device", step.reason.empty() ? "cuda" : "cpu"},
+                  {"reason", step.reason.empty() ? Json() : Json(step.reason)}};
+    });
+    document["copies"] = list_of(placement->copies, [](const PlacementReport::Copy& copy) {
+      return Json{{"name", copy.name}, {"type", copy.type}};
+    });
+  }
   if (const std::optional<Diagram>& diagram = inspection.diagram) {
     document["layers"] = list_of(diagram->layers(), [&](const Diagram::Saved* each) {
       return Json{{"name", each->name},
@@ -280,6 +291,7 @@ std::string to_json(const Inspection& inspection) {
 
 std::string to_json(const Benchmark& benchmark) {
   Json document = {{"inputs", list_of(benchmark.inputs, spec)},
+                   {"device", benchmark.device},
                    {"instruction_set", benchmark.instruction_set},
                    {"threads", benchmark.threads},
                    {"streams", benchmark.streams},

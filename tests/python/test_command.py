@@ -44,7 +44,7 @@ def test_help_version_and_ops():
         ("run arithmetic.pb --set scale", 2, "NAME=VALUE"),
         ("run arithmetic.pb --precision fp64", 2, "'fp64'"),
         ("run arithmetic.pb --precision int8", 2, "--calibrate"),
-        ("inspect arithmetic.pb --device=cuda:0", 3, "cuda:0"),
+        ("inspect arithmetic.pb --device=cuda:x", 2, "cuda:x"),
         ("inspect arithmetic.pb feeds.npz", 2, "a FEED is for --profile"),
         ("run arithmetic.pb", 2, "'a' (float32[?, 2]), 'b' (float32[2])"),
         ("run arithmetic.pb absent.npz", 2, "absent.npz"),

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from ._errors import InputError
 
+_DLPACK_CUDA = 2
+
 
 def from_dlpack(value: Any) -> object:
     """A view of a tensor that speaks DLPack; `value` itself if numpy cannot view it, as on a GPU."""
@@ -16,6 +18,21 @@ def from_dlpack(value: Any) -> object:
         return np.from_dlpack(value)
     except (BufferError, RuntimeError):
         return value
+
+
+def cuda_ordinal(value: Any) -> int | None:
+    """The number of the GPU that an array is on, if it is."""
+    if not hasattr(value, "__dlpack_device__"):
+        return None
+    kind, ordinal = value.__dlpack_device__()
+    return int(ordinal) if kind == _DLPACK_CUDA else None
+
+
+def cuda_capsule(value: Any, name: str, stream: int) -> object:
+    try:
+        return value.__dlpack__(stream=stream)
+    except (BufferError, RuntimeError) as error:
+        raise InputError(f"the array for {name} cannot be borrowed: {error}") from None
 
 
 def plain_array(value: object, name: str, wanted: str) -> NDArray[Any]:

@@ -47,6 +47,7 @@ class _Runner:
         *,
         out: Mapping[str, Any] | None = None,
         timeout: float | None = None,
+        on_device: bool = False,
     ) -> Outputs:
         """Runs the model on arrays by input name, or on one array, and returns its outputs by name.
 
@@ -55,9 +56,11 @@ class _Runner:
         Args:
             out: Arrays to write outputs to, by name, each of exactly its output's type and shape.
             timeout: The seconds after which the run ends with `TimedOutError`.
+            on_device: Leaves the outputs on the GPU, as objects for any library's `from_dlpack`.
         """
         stop = None if timeout is None else _thaw.Stop(float(timeout), False)
-        return self._engine.run(_as_dict(feeds), signature, self._state, dict(out) if out else None, stop)
+        buffers = dict(out) if out else None
+        return self._engine.run(_as_dict(feeds), signature, self._state, buffers, stop, bool(on_device))
 
     def run_async(
         self,
@@ -66,6 +69,7 @@ class _Runner:
         *,
         out: Mapping[str, Any] | None = None,
         timeout: float | None = None,
+        on_device: bool = False,
     ) -> Future[Outputs]:
         """Like `run`, on one of Thaw's threads. Leave the arrays as they are until the future is done.
 
@@ -73,7 +77,8 @@ class _Runner:
         """
         stop = _thaw.Stop(math.inf if timeout is None else float(timeout), True)
         given = dict(feeds) if isinstance(feeds, Mapping) else feeds
-        run = partial(self._engine.run, given, signature, self._state, dict(out) if out else None, stop)
+        buffers = dict(out) if out else None
+        run = partial(self._engine.run, given, signature, self._state, buffers, stop, bool(on_device))
         future = RunFuture[Outputs](stop)
         self._engine.start(self._state, partial(future._fulfil, run))
         return future
@@ -183,6 +188,7 @@ def load(
     calibrate: Path | None = None,
     max_error: float | None = None,
     device: str = "cpu",
+    workspace: int | str | None = None,
     threads: int | None = None,
     max_memory: int | str | None = None,
     timeout: float | None = None,
@@ -210,6 +216,8 @@ def load(
         precision: "fp32", "fp16" or "int8".
         calibrate: For int8, a folder of typical pictures, or an .npz or .npy of inputs.
         max_error: For int8, keeps layers in fp32 until the error is within this share, such as 0.02.
+        device: "cpu", "cuda" or "cuda:N".
+        workspace: On a GPU, the most scratch memory of one layer: bytes, or a size such as "256M".
         threads: By default, the cores that this process may use.
         max_memory: The most that the model's tensors take at one time, with the outputs that the caller still
             holds: bytes, or a size such as "2G".
@@ -239,6 +247,7 @@ def load(
                 "max_error": None if max_error is None else float(max_error),
                 "max_memory": None if max_memory is None else str(max_memory),
                 "timeout": None if timeout is None else float(timeout),
+                "workspace": None if workspace is None else str(workspace),
                 "detections": detections or "",
                 "anchors": os.fsencode(anchors or ""),
                 "preprocess": preprocess or "",
@@ -250,9 +259,8 @@ def load(
                 "labels": os.fsencode(labels or ""),
             },
         )
-    return Model(
-        engine, {"precision": precision, "device": device, "threads": threads, "max_memory": max_memory}
-    )
+    machine = {"device": device, "workspace": workspace, "threads": threads, "max_memory": max_memory}
+    return Model(engine, {"precision": precision, **machine})
 
 
 @dataclass

@@ -58,5 +58,6 @@ class Engine:
         session: SessionState | None,
         out: dict[str, Any] | None,
         stop: Stop | None,
+        on_device: bool,
         /,
     ) -> dict[str, NDArray[Any]]: ...

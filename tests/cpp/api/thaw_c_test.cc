@@ -160,7 +160,7 @@ TEST(C, FailuresHaveAStatusAndAMessage) {
   expect_failure(load_with("timeout=1e-9"), THAW_TIMED_OUT, "loading passed its timeout");
   expect_failure(load_with("threads=two"), THAW_BAD_INPUT, "'two'");
   expect_failure(load_with("threads"), THAW_BAD_INPUT, "NAME=VALUE");
-  expect_failure(load_with("device=cuda:99"), THAW_UNSUPPORTED, "cuda:99");
+  expect_failure(load_with("device=cuda:99"), THAW_INTERNAL, "--device cpu");
   const ModelHandle model = load(kGraph);
   thaw_model* other = model.get();
   expect_failure(thaw_model_load("absent.pb", nullptr, &other), THAW_BAD_INPUT, "absent.pb");

@@ -55,8 +55,8 @@ TEST(Model, ErrorsHaveAKindAndACause) {
   EXPECT_THAT([&] { Tensor::view(&real, {-1}); }, bad_input("shape"));
   EXPECT_THAT([] { Tensor::view(DType::float32, nullptr, {1}); }, bad_input("null"));
   EXPECT_THAT([] { Model::load("absent.pb"); }, bad_input("absent.pb"));
-  EXPECT_THAT([] { Model::load_bytes(kGraph, {.device = "cuda:1"}); },
-              throws(Error::Kind::unsupported, "cuda:1"));
+  EXPECT_THAT([] { Model::load_bytes(kGraph, {.device = "cuda:99"}); },
+              throws(Error::Kind::internal, "--device cpu"));
 }
 
 TEST(Session, HasItsOwnVariablesUntilItIsReset) {
