@@ -31,12 +31,14 @@ std::vector<Tensor> check_destinations(const Signature& signature, std::span<con
       fail("the buffer of the output {} overlaps that of another", quote(signature.outputs[i].name));
     }
     // A device reads its feeds first, and writes its results last.
-    if (device::is_on_device(destinations[i]) || std::ranges::none_of(feeds, overlaps)) writable[i] = destinations[i];
+    if (device::is_on_device(destinations[i]) || std::ranges::none_of(feeds, overlaps))
+      writable[i] = destinations[i];
   }
   return writable;
 }
 
-void deliver(const Signature& signature, std::span<const Tensor> destinations, std::vector<Tensor>& results, device::Context* context) {
+void deliver(const Signature& signature, std::span<const Tensor> destinations, std::vector<Tensor>& results,
+             device::Context* context) {
   for (size_t i = 0; i < destinations.size(); ++i) {
     if (!destinations[i]) continue;
     Tensor destination = destinations[i];

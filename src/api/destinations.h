@@ -16,6 +16,7 @@ std::vector<Tensor> check_destinations(const Signature& signature, std::span<con
                                        std::span<const Tensor> feeds);
 
 // Moves each result to its destination, unless it lies there already.
-void deliver(const Signature& signature, std::span<const Tensor> destinations, std::vector<Tensor>& results, device::Context* context);
+void deliver(const Signature& signature, std::span<const Tensor> destinations, std::vector<Tensor>& results,
+             device::Context* context);
 
 }  // namespace thaw::core

@@ -63,7 +63,8 @@ CLI::App& add_model_command(CLI::App& app, const char* name, const char* help, A
   section.add("--max-error", "SHARE", arguments.max_error,
               "For int8: keep layers in fp32 until the error is within this, such as 0.02");
   section.add("--device", "cpu|cuda[:N]", arguments.device, "Where to run");
-  section.add("--workspace", "SIZE", arguments.workspace, "On a GPU, the most scratch memory of one layer; default: 1G");
+  section.add("--workspace", "SIZE", arguments.workspace,
+              "On a GPU, the most scratch memory of one layer; default: 1G");
   section.add("--threads", "N", arguments.threads, "Default: the cores that this process may use");
   section.add("--timeout", "SECONDS", arguments.timeout, "Give up after this long, loading included");
   section.add("--max-memory", "SIZE", arguments.max_memory, "Give up on needing more, such as 512M or 2G");

@@ -8,7 +8,8 @@
 
 #include "base/function_ref.h"
 
-// All that Thaw asks of an accelerator's module. It knows no graph and no Tensor, and fails by throwing Error.
+// All that Thaw asks of an accelerator's module. It knows no graph and no Tensor, and fails by throwing
+// Error.
 
 namespace thaw::core::device {
 

@@ -93,7 +93,8 @@ void DeviceExecutor::deliver(std::vector<Tensor>& results) {
     } else if (place == ResultPlace::where_made && is_on_device(result)) {
       kept[i] = lane_->hand_out(result);
     } else if (place == ResultPlace::device && is_plain(result.dtype())) {
-      lane_->copy_out(kept[i] = context_.memory().allocate_for_others(result.dtype(), result.shape()), result);
+      lane_->copy_out(kept[i] = context_.memory().allocate_for_others(result.dtype(), result.shape()),
+                      result);
     }
     if (kept[i]) result = {};
   }

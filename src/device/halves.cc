@@ -21,12 +21,16 @@ class Finder {
   }
 
   Values find() {
-    if (std::ranges::none_of(nodes_, [&](const Node* node) { return halves_of(*node) == Halves::multiplies; }))
+    if (std::ranges::none_of(nodes_,
+                             [&](const Node* node) { return halves_of(*node) == Halves::multiplies; }))
       return {};
     for (const Node* node : nodes_) {
-      const auto is_known = [&](const Value* input) { return !is_float32(input) || from_layer_.contains(input); };
+      const auto is_known = [&](const Value* input) {
+        return !is_float32(input) || from_layer_.contains(input);
+      };
       const Halves halves = halves_of(*node);
-      if (halves == Halves::computes || (halves == Halves::moves && !std::ranges::all_of(node->inputs(), is_known)))
+      if (halves == Halves::computes ||
+          (halves == Halves::moves && !std::ranges::all_of(node->inputs(), is_known)))
         continue;
       for (const auto& output : node->outputs()) from_layer_.insert(output.get());
     }

@@ -10,11 +10,11 @@
 namespace thaw::core::device {
 namespace {
 
-constexpr size_t kMostListed = 2048;        // after which the device starts on them
-constexpr size_t kMostUnwaited = 1 << 16;   // commands
-constexpr size_t kMostStaged = 256 << 20;   // bytes
-constexpr size_t kLeastChunk = 1 << 20;     // of staging memory
-constexpr size_t kMostFaults = 1024;        // between waits
+constexpr size_t kMostListed = 2048;       // after which the device starts on them
+constexpr size_t kMostUnwaited = 1 << 16;  // commands
+constexpr size_t kMostStaged = 256 << 20;  // bytes
+constexpr size_t kLeastChunk = 1 << 20;    // of staging memory
+constexpr size_t kMostFaults = 1024;       // between waits
 constexpr size_t kMostFaultsOfNode = 64;
 
 // Pinned memory for copies that are under way. Like the arena, it gives the same addresses every time.

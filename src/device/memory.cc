@@ -36,7 +36,8 @@ struct Memory::Shelf {
   std::deque<Block> idle;  // oldest first
 };
 
-Memory::Memory(std::shared_ptr<Device> device) : device_(std::move(device)), shelf_(std::make_unique<Shelf>()) {}
+Memory::Memory(std::shared_ptr<Device> device)
+    : device_(std::move(device)), shelf_(std::make_unique<Shelf>()) {}
 
 Memory::~Memory() = default;
 
@@ -57,9 +58,10 @@ std::shared_ptr<void> Memory::allocate_raw(size_t bytes) {
     shelf_->idle.clear();
   }
   if (std::shared_ptr<void> block = device_->allocate(bytes)) return block;
-  panic("{} has too little memory: {} MB more are needed, and {} MB are free; use a smaller batch, a lower "
-        "--workspace or --precision fp16, or stop other programs on it",
-        device_->name(), megabytes(bytes), device_->free_bytes() >> 20);
+  panic(
+      "{} has too little memory: {} MB more are needed, and {} MB are free; use a smaller batch, a lower "
+      "--workspace or --precision fp16, or stop other programs on it",
+      device_->name(), megabytes(bytes), device_->free_bytes() >> 20);
 }
 
 std::shared_ptr<void> Memory::allocate(size_t bytes) { return counted(allocate_raw(bytes)); }
@@ -82,8 +84,9 @@ Tensor Memory::allocate_result(DType dtype, const Shape& shape) {
   Shelf::Block block;
   {
     const std::lock_guard lock(shelf_->mutex);
-    const auto found = std::ranges::find_if(
-        shelf_->idle, [&](const Shelf::Block& idle) { return idle.bytes >= bytes && idle.bytes / 2 <= bytes; });
+    const auto found = std::ranges::find_if(shelf_->idle, [&](const Shelf::Block& idle) {
+      return idle.bytes >= bytes && idle.bytes / 2 <= bytes;
+    });
     if (found != shelf_->idle.end()) {
       block = std::move(*found);
       shelf_->idle.erase(found);

@@ -31,16 +31,18 @@ std::filesystem::path module_path() {
 std::shared_ptr<Device> open_cuda(const DeviceOptions& options) {
   const std::string path = module_path();
   if (!std::filesystem::exists(path)) {
-    panic("this Thaw has no CUDA module ({} is missing); build it where CUDA and cuDNN are installed, or use "
-          "--device cpu",
-          printable(path));
+    panic(
+        "this Thaw has no CUDA module ({} is missing); build it where CUDA and cuDNN are installed, or use "
+        "--device cpu",
+        printable(path));
   }
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* entry = library ? dlsym(library, kOpenDevice) : nullptr;
   if (!entry) {
-    panic("cannot load the CUDA module: {}; install NVIDIA's libraries, as with pip install "
-          "'thaw-engine[cuda]', or use --device cpu",
-          printable(dlerror()));
+    panic(
+        "cannot load the CUDA module: {}; install NVIDIA's libraries, as with pip install "
+        "'thaw-engine[cuda]', or use --device cpu",
+        printable(dlerror()));
   }
   return std::shared_ptr<Device>(reinterpret_cast<OpenDevice*>(entry)(THAW_VERSION, options));
 }

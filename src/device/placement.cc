@@ -46,8 +46,8 @@ uint64_t untouched_operands(const Node& node) {
   return reads_only_sizes(node) || node.is(op::list_get) || node.is(op::list_pop) || node.is(op::list_resize);
 }
 
-// A vertex for each node that may go either way, and for each result of a loop or a branch. Each value ties the
-// vertex that makes it to those that read it.
+// A vertex for each node that may go either way, and for each result of a loop or a branch. Each value ties
+// the vertex that makes it to those that read it.
 class Placement::Planner {
  public:
   Planner(Placement& placement, const Graph& graph) : placement_(placement) {
@@ -140,7 +140,8 @@ class Placement::Planner {
     if (choice.op && choice.op->is_heavy) return kDevice;
     const Vertex vertex = undecided_.emplace_back(&node, cut_.add_vertex()).second;
     if (choice.op && !node.op().is_view && !node.inputs().empty() && !node.outputs().empty()) {
-      const double elements = std::max(guess_elements(node.input(0)->type), guess_elements(node.output()->type));
+      const double elements =
+          std::max(guess_elements(node.input(0)->type), guess_elements(node.output()->type));
       cut_.tie({kDevice, vertex}, whole_cost(repeats * std::floor(elements / kElementsPerMicrosecond)));
     }
     return vertex;

@@ -14,12 +14,13 @@ enum class Place : uint8_t {
   fewer_copies,
 };
 
-// For an op that needs no elements of some operands, because it reads a shape or only passes tensors in and out
-// of a list: the bits of those operands. The host runs it on them wherever they are. Zero for any other op.
+// For an op that needs no elements of some operands, because it reads a shape or only passes tensors in and
+// out of a list: the bits of those operands. The host runs it on them wherever they are. Zero for any other
+// op.
 uint64_t untouched_operands(const Node& node);
 
-// Where each node without regions runs. Convolutions and products are on the device; of the others that have a
-// kernel there, all are but those that save copies by running on the host. A large copy counts as several.
+// Where each node without regions runs. Convolutions and products are on the device; of the others that have
+// a kernel there, all are but those that save copies by running on the host. A large copy counts as several.
 class Placement {
  public:
   explicit Placement(const Graph& graph);

@@ -9,8 +9,8 @@
 namespace thaw::core::device {
 namespace {
 
-constexpr size_t kPiece = 8 << 20;            // of an upload
-constexpr size_t kEntryBytes = 16 << 10;      // what even a scalar counts for
+constexpr size_t kPiece = 8 << 20;        // of an upload
+constexpr size_t kEntryBytes = 16 << 10;  // what even a scalar counts for
 constexpr size_t kBytesPerSweep = 64 << 20;
 
 }  // namespace
@@ -64,7 +64,8 @@ Tensor Weights::get(const std::vector<Tensor>& sources, std::string_view layout,
   const void* key = sources.empty() ? nullptr : sources[0].bytes();
   for (auto [it, end] = parts_->entries.equal_range(key); it != end; ++it) {
     const Parts::Entry& entry = it->second;
-    if (entry.layout == layout && std::ranges::equal(entry.sources, sources, identical)) return entry.uploaded;
+    if (entry.layout == layout && std::ranges::equal(entry.sources, sources, identical))
+      return entry.uploaded;
   }
   const Tensor arranged = arrange();
   parts_->sweep_now_and_then(arranged.byte_size());

@@ -5,7 +5,8 @@
 
 #include "ir/attrs.h"
 
-// The inside of a list, for a backend whose tensors are not all in the host's memory. Nothing here reads them.
+// The inside of a list, for a backend whose tensors are not all in the host's memory. Nothing here reads
+// them.
 
 namespace thaw::core {
 

@@ -15,7 +15,8 @@ constexpr int kDefaultStream = 1;
 using Array = nb::ndarray<nb::ro>;
 
 std::optional<DType> dtype_of(const Array& array) {
-  for (auto dtype = DType::float32; is_plain(dtype); dtype = static_cast<DType>(static_cast<int>(dtype) + 1)) {
+  for (auto dtype = DType::float32; is_plain(dtype);
+       dtype = static_cast<DType>(static_cast<int>(dtype) + 1)) {
     if (to_dlpack(dtype) == array.dtype()) return dtype;
   }
   return std::nullopt;
@@ -31,7 +32,8 @@ bool is_row_major(const Array& array) {
 
 }  // namespace
 
-Tensor borrow_device_array(nb::handle value, const ArraySpec& spec, const Engine& engine, nb::object& keeper) {
+Tensor borrow_device_array(nb::handle value, const ArraySpec& spec, const Engine& engine,
+                           nb::object& keeper) {
   const nb::object ordinal = call_helper("cuda_ordinal", nb::make_tuple(value));
   if (ordinal.is_none()) return {};
   require(engine.cuda_ordinal() == nb::cast<int>(ordinal),

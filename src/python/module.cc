@@ -131,8 +131,10 @@ nb::dict run(const PictureEngine& engine, nb::handle given, nb::handle signature
   const auto work = [&](const std::function<bool()>& should_stop) {
     reader.wait();
     tensors = engine.run(signature, std::move(tensors),
-                         {.session = session, .should_stop = should_stop, .destinations = destinations,
- .result_place = on_device ? ResultPlace::device : ResultPlace::host});
+                         {.session = session,
+                          .should_stop = should_stop,
+                          .destinations = destinations,
+                          .result_place = on_device ? ResultPlace::device : ResultPlace::host});
   };
   run_interruptibly(work, stop);
   nb::dict results;

@@ -103,8 +103,10 @@ Benchmark benchmark(const std::string& path, const EngineOptions& engine_options
           kMostStreams);
   const Clock::time_point start = Clock::now();
   const Engine engine(path, engine_options);
-  Benchmark result{
-      .device = engine.device() ? engine.device()->device().name() : "cpu", .instruction_set = cpu_instruction_set(), .threads = engine.threads(), .load = seconds_since(start)};
+  Benchmark result{.device = engine.device() ? engine.device()->device().name() : "cpu",
+                   .instruction_set = cpu_instruction_set(),
+                   .threads = engine.threads(),
+                   .load = seconds_since(start)};
 
   const Feeds given(engine, feed_arguments, picture_options, notify);
   const Signature& signature = given.signature();
@@ -129,8 +131,8 @@ std::string to_string(const Benchmark& benchmark) {
   Table table("<<");
   for (const ArraySpec& input : benchmark.inputs)
     table.add({"input", printable(input.name) + ": " + describe_type(input)});
-  table.add({"device", fmt::format("{}, {}, {} thread{}", benchmark.device, benchmark.instruction_set, benchmark.threads,
-                                   benchmark.threads == 1 ? "" : "s")});
+  table.add({"device", fmt::format("{}, {}, {} thread{}", benchmark.device, benchmark.instruction_set,
+                                   benchmark.threads, benchmark.threads == 1 ? "" : "s")});
   table.add({"load", milliseconds(benchmark.load)});
   table.add({"first run", milliseconds(benchmark.first_run)});
   table.add(

@@ -9,7 +9,8 @@ namespace thaw::core::device {
 namespace {
 
 DeviceKernel choose_view(const Site& site) {
-  return {"view", [shape = site.outputs[0].shape](Call& call) { call.set_output(0, call[0].reshaped(shape)); }};
+  return {"view",
+          [shape = site.outputs[0].shape](Call& call) { call.set_output(0, call[0].reshaped(shape)); }};
 }
 
 DeviceKernel choose_list_gather(const Site& site) {

@@ -76,12 +76,14 @@ std::set<std::string> check(FunctionRef<Vals(Builder&)> body, Check options) {
     for (size_t i = 0; i < wanted.size(); ++i) {
       EXPECT_EQ(got[i].dtype(), wanted[i].dtype());
       EXPECT_TRUE(agree(comparable(got[i]), comparable(wanted[i]), options.tolerance))
-          << "result " << i << " of run " << run << "\n" << to_string(executable->graph());
+          << "result " << i << " of run " << run << "\n"
+          << to_string(executable->graph());
     }
     if (testing::Test::HasFailure()) break;
   }
   EXPECT_TRUE(options.may_use_host || observer.on_host.empty())
-      << "on the host:\n" << observer.on_host << to_string(executable->graph());
+      << "on the host:\n"
+      << observer.on_host << to_string(executable->graph());
   return observer.names;
 }
 

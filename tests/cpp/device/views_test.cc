@@ -6,7 +6,8 @@ namespace thaw::core::device {
 namespace {
 
 TEST(DeviceViews, ReshapeWhatIsOnTheDevice) {
-  const auto kernels = check([](Builder& b) { return Vals{reshape(float_input(b, {kUnknown, 4}), {2, -1})}; });
+  const auto kernels =
+      check([](Builder& b) { return Vals{reshape(float_input(b, {kUnknown, 4}), {2, -1})}; });
   EXPECT_EQ(kernels, std::set<std::string>{"view"});
 }
 

@@ -130,7 +130,8 @@ std::unique_ptr<Recording> SimulatedStream::capture(FunctionRef<void()> enqueue)
 
 Buffer on_host(const Buffer& buffer) {
   if (!buffer.address) return buffer;
-  if (reinterpret_cast<uintptr_t>(buffer.address) % kAlignment != 0) panic("a routine's buffer is not aligned");
+  if (reinterpret_cast<uintptr_t>(buffer.address) % kAlignment != 0)
+    panic("a routine's buffer is not aligned");
   return {SimulatedDevice::resolve(buffer.address, buffer.bytes), buffer.bytes};
 }
 
