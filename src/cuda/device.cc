@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "cuda/chains.h"
+#include "cuda/libraries.h"
 #include "cuda/own_kernels.h"
 #include "cuda/stream.h"
 
@@ -8,7 +9,7 @@ namespace {
 
 class CudaDevice final : public Device {
  public:
-  explicit CudaDevice(const DeviceOptions& options) : gpu_(options) {}
+  explicit CudaDevice(const DeviceOptions& options) : gpu_(options), libraries_(gpu_, options.libraries) {}
 
   std::string name() const override { return gpu_.name; }
 
@@ -50,10 +51,16 @@ class CudaDevice final : public Device {
 
   RoutinePtr make(const Launch& launch) override { return make_own_kernel(launch); }
   RoutinePtr make(const Chain& chain) override { return chains_.make(chain); }
+  RoutinePtr make(const Convolution& convolution) override {
+    return libraries_.make(convolution, convolution.epilogue);
+  }
+  RoutinePtr make(const Product& product) override { return libraries_.make(product, product.epilogue); }
+  RoutinePtr make(const Attention& attention) override { return libraries_.make(attention, {}); }
 
  private:
   const Gpu gpu_;
   Chains chains_{gpu_};
+  LibraryRoutines libraries_;
 };
 
 }  // namespace

@@ -36,6 +36,8 @@ struct Driver {
   THAW_IMPORT(cuMemGetInfo);
   THAW_IMPORT(cuMemHostAlloc);
   THAW_IMPORT(cuMemcpyAsync);
+  THAW_IMPORT(cuMemcpyDtoHAsync);
+  THAW_IMPORT(cuMemsetD8Async);
   THAW_IMPORT(cuModuleGetFunction);
   THAW_IMPORT(cuModuleLoadData);
   THAW_IMPORT(cuModuleUnload);

@@ -26,6 +26,17 @@ class CudaStream final : public Stream {
   CUstream handle_ = nullptr;
 };
 
+// NVIDIA's libraries want a workspace that is aligned further than a Buffer is.
+constexpr size_t kWorkspaceAlignment = 256;
+constexpr size_t with_room_to_align(size_t bytes) { return bytes > 0 ? bytes + kWorkspaceAlignment : 0; }
+constexpr size_t less_room_to_align(size_t bytes) {
+  return bytes > kWorkspaceAlignment ? bytes - kWorkspaceAlignment : 0;
+}
+inline void* aligned(Buffer workspace) {
+  return static_cast<char*>(workspace.address) +
+         -reinterpret_cast<uintptr_t>(workspace.address) % kWorkspaceAlignment;
+}
+
 class CudaRoutine : public Routine {
  public:
   void enqueue(Stream& stream, std::span<const Buffer> buffers, Buffer workspace) const final {

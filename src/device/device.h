@@ -26,6 +26,10 @@ struct Buffer {
 class Stream;
 struct Chain;   // device/chain.h
 struct Launch;  // device/launch.h
+// device/library_work.h
+struct Convolution;
+struct Product;
+struct Attention;
 
 // One piece of work for fixed shapes. It never changes, and several streams may enqueue it at once.
 class Routine {
@@ -77,11 +81,19 @@ class Device {
   virtual RoutinePtr make(const Launch& launch) = 0;
   // A generated kernel, which is compiled once for each source.
   virtual RoutinePtr make(const Chain& chain) = 0;
+  // Null if the library declines. The first call for a description takes milliseconds.
+  virtual RoutinePtr make(const Convolution& convolution) = 0;
+  virtual RoutinePtr make(const Product& product) = 0;
+  virtual RoutinePtr make(const Attention& attention) = 0;
 };
+
+// What the libraries are asked for. Tests ask for less, to reach what is there for when they decline.
+enum class Libraries : uint8_t { all, bare, none };
 
 struct DeviceOptions {
   int ordinal = 0;
   size_t workspace_limit = size_t{1} << 30;  // for one routine
+  Libraries libraries = Libraries::all;
 };
 
 // What a module exports under this name. `version` is Thaw's, and the module fails unless it is its own too.

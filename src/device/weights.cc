@@ -9,7 +9,7 @@
 namespace thaw::core::device {
 namespace {
 
-constexpr size_t kPiece = 8 << 20;        // of an upload
+constexpr size_t kPiece = 1 << 20;        // of an upload
 constexpr size_t kEntryBytes = 16 << 10;  // what even a scalar counts for
 constexpr size_t kBytesPerSweep = 64 << 20;
 

@@ -27,6 +27,7 @@ FROM_DIST = ["--no-index", "--no-deps", "--find-links", CHECKOUT / "dist", "thaw
 # Each has a line in NOTICE.
 BUNDLED = "absl bz2 farmhash fmt hwy icu isal jpeg leveldb png protobuf pugixml re2 snappy xxhash zip"
 STAND_INS = ("libcrypto",)  # with none of their namesakes' code
+CUDA_MODULE = "libthaw-cuda.so"
 NEIGHBOURS = ["thaw", "tensorflow", "onnxruntime", "h5py"]
 # Each comes first and last, and every two come in either order.
 ORDERS = [NEIGHBOURS[first:] + NEIGHBOURS[:first] for first in range(len(NEIGHBOURS))]
@@ -77,7 +78,7 @@ def test_the_wheel_is_small_and_whole(wheel):
     for name, size in files.items():
         if name.startswith(STAND_INS):
             assert size < 50_000
-        elif name.startswith("lib") and ".so" in name:
+        elif name.startswith("lib") and ".so" in name and name != CUDA_MODULE:
             assert name.removeprefix("lib").startswith(tuple(BUNDLED.split())), f"check the licence of {name}"
 
 
@@ -86,6 +87,14 @@ def test_the_wheel_needs_only_numpy(site_packages):
     loaded = run("ldd", next(site_packages.glob("thaw/_thaw.*.so"))).splitlines()
     outside = {line.split(".")[0].strip() for line in loaded if "=>" in line and "engine.libs" not in line}
     assert outside <= {"libc", "libm", "libgcc_s", "libstdc++", "libz"}
+
+
+def test_the_wheel_looks_for_nvidias_packages_beside_it(site_packages):
+    if not (CHECKOUT / "build" / CUDA_MODULE).exists():
+        pytest.skip("built without CUDA")
+    module = site_packages / "thaw" / CUDA_MODULE
+    assert "not found" not in run("ldd", module)
+    assert "$ORIGIN/../nvidia/cudnn/lib:$ORIGIN/../nvidia/cu" in run("readelf", "--dynamic", module)
 
 
 def test_the_wheel_runs_the_demo(programs, tmp_path):

@@ -15,6 +15,10 @@ std::unordered_map<const OpDef*, DeviceOps> index_rows() {
            &image_ops,
            &reduction_ops,
            &box_ops,
+           &convolution_ops,
+           &product_ops,
+           &attention_ops,
+           &quantize_ops,
        }) {
     for (const DeviceOp& row : table()) rows[row.op].push_back(row);
   }

@@ -13,5 +13,9 @@ DeviceOps index_ops();
 DeviceOps image_ops();
 DeviceOps reduction_ops();
 DeviceOps box_ops();
+DeviceOps convolution_ops();
+DeviceOps product_ops();
+DeviceOps attention_ops();
+DeviceOps quantize_ops();
 
 }  // namespace thaw::core::device

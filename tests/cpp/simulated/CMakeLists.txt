@@ -1,6 +1,6 @@
 # The device that stands in for a GPU: as a library for the C++ tests, and as build/tests/cpp/libthaw-simulated.so.
 
-thaw_library(simulated PUBLIC thaw_base)
+thaw_library(simulated PUBLIC thaw_base PRIVATE thaw_ops)
 target_include_directories(thaw_simulated PUBLIC ${PROJECT_SOURCE_DIR}/tests/cpp)
 
 add_library(thaw_simulated_module MODULE main.cc)

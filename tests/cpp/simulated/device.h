@@ -25,6 +25,9 @@ class SimulatedDevice final : public Device {
 
   RoutinePtr make(const Launch& launch) override;
   RoutinePtr make(const Chain& chain) override;
+  RoutinePtr make(const Convolution& convolution) override;
+  RoutinePtr make(const Product& product) override;
+  RoutinePtr make(const Attention& attention) override;
 
   // Where the host finds a buffer's bytes. As on a GPU, the memory of all the process's devices is one.
   static void* resolve(const void* address, size_t bytes);
