@@ -275,6 +275,11 @@ const Executable& Engine::executable(const Signature& signature) const {
 
 const Graph& Engine::graph(const Signature& signature) const { return executable(signature).graph(); }
 
+Entry Engine::portable_entry(const Signature& signature) const {
+  const ThreadPool::Scope scope(&threads_);
+  return portable_->entry(&signature - signatures_.data(), true);
+}
+
 State Engine::initial_state(const std::function<bool()>& should_stop) const {
   State state;
   if (initializer_) initializer_->run({}, {&threads_, &state, nullptr, should_stop});

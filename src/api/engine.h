@@ -79,6 +79,8 @@ class Engine {
   const Detector* detector(const Signature& signature) const;
   // As optimised.
   const Graph& graph(const Signature& signature) const;
+  // A copy of the portable graph of one that `signature` gives, without what --detections adds.
+  Entry portable_entry(const Signature& signature) const;
   int threads() const { return threads_.threads(); }
   std::optional<int> cuda_ordinal() const { return cuda_ordinal_; }
   // Null on the CPU. With one, feeds and destinations may be in its memory.

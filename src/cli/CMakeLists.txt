@@ -1,6 +1,6 @@
 find_package(CLI11 REQUIRED)
 
-thaw_library(cli PRIVATE thaw_tools CLI11::CLI11)
+thaw_library(cli PRIVATE thaw_tools thaw_serve CLI11::CLI11)
 add_executable(thaw main.cc)
 target_link_libraries(thaw PRIVATE thaw_cli)
 install(TARGETS thaw)

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/serving_flags.h"
 
 namespace thaw::core {
 namespace {
@@ -23,7 +24,8 @@ constexpr const char* kMainHelp =
     "  thaw run model.pb photo.jpg --preprocess tf --labels names.txt\n"
     "  thaw run retinanet.h5 street.jpg --labels classes.csv --draw out.png\n"
     "  thaw run saved_model/ inputs.npz -o outputs.npz\n"
-    "  thaw convert saved_model/ -o model.thaw\n\n"
+    "  thaw convert saved_model/ -o model.thaw\n"
+    "  thaw serve saved_model/\n\n"
     "`thaw COMMAND --help` lists a command's options.\n"
     "Exit status: 0 done; 1 a check found a difference; 2 bad usage, file or input; 3 unsupported;\n"
     "4 a fault of Thaw's or of the machine.";
@@ -75,9 +77,7 @@ CLI::App& add_model_command(CLI::App& app, const char* name, const char* help, A
   return command;
 }
 
-void add_feeds(CLI::App& command, Arguments& arguments) {
-  command.add_option("FEED", arguments.feeds, "The inputs; see below")->option_text("...");
-  command.footer(kFeedHelp);
+void add_picture_options(CLI::App& command, Arguments& arguments) {
   const Section section{command, "Pictures"};
   section.add("--preprocess", "RECIPE", arguments.preprocess,
               "tf, caffe or torch as in Keras; unit (0 to 1); raw (0 to 255)");
@@ -88,6 +88,54 @@ void add_feeds(CLI::App& command, Arguments& arguments) {
               "stretch, crop, letterbox, none, or MIN:MAX for the two sides");
   section.add("--orientation", "stored|exif", arguments.orientation,
               "Whether to turn pictures upright; default: stored");
+}
+
+void add_feeds(CLI::App& command, Arguments& arguments) {
+  command.add_option("FEED", arguments.feeds, "The inputs; see below")->option_text("...");
+  command.footer(kFeedHelp);
+  add_picture_options(command, arguments);
+}
+
+void define_serve(CLI::App& app, Arguments& arguments) {
+  CLI::App& command = add_model_command(app, "serve", "Answer TensorFlow Serving's REST API", arguments);
+  command.get_option("MODEL")->required(false)->description("A model, or a folder of numbered versions");
+  command.get_option("--timeout")->description("For each request; default: 30");
+  command.get_option("--max-memory")->description("Fail a request that needs more, such as 512M or 2G");
+  add_picture_options(command, arguments);
+  const Section pictures{command, "Pictures"};
+  pictures.add("--labels", "FILE", arguments.labels, "Class names: one a line, name,id rows, or JSON");
+  pictures.add("--threshold", "T", arguments.threshold,
+               "The lowest score to give; default for detections: 0.5");
+
+  ServeArguments& own = arguments.serve;
+  const Section server{command, "Server"};
+  server.add("--host", "ADDRESS", own.host, "Default: 127.0.0.1; 0.0.0.0 for other machines too");
+  server.add("--token-file", "FILE", own.token_file, "Requests must have its content as a bearer token");
+  server.add("--allow-host", "NAME", own.allowed_hosts,
+             "Without a token: a name that a proxy gives the server");
+  server.add("--max-body", "SIZE", own.max_body, "Of a request; default: 64M");
+  server.add("--max-queue", "N", own.max_queue, "How many requests may wait; default: 128");
+  server.add("--streams", "N", own.streams, "How many run at once; default: one for 4 threads, at least 2");
+
+  const Section serving{command, "As in tensorflow_model_server"};
+  serving.add("--model_base_path", "PATH", own.base_path, "The same as MODEL");
+  serving.add("--model_name", "NAME", own.name, "In /v1/models/NAME; default: default");
+  serving.add("--rest_api_port", "N", own.port, "Default: 8501; 0 for any that is free");
+  serving.add("--rest_api_timeout_in_ms", "MS", own.timeout_ms, "In place of --timeout");
+  serving.add("--file_system_poll_wait_seconds", "S", own.poll_seconds,
+              "Between looks for versions; 0 for none");
+  command.add_flag("--enable_batching", own.batches, "On, unless given as --enable_batching=false")
+      ->group(serving.heading);
+  const Section hidden{command, ""};
+  hidden.add("--saved_model_tags", "", arguments.tags, "")->delimiter(',');
+  hidden.add("--tensorflow_intra_op_parallelism,--tensorflow_session_parallelism", "", arguments.threads, "");
+  for (const ServingFlag& flag : kServingFlags) {
+    const std::string name = fmt::format("--{}", flag.name);
+    const auto note = [&own, name](const std::string& value) {
+      own.other_flags.push_back(name + "=" + value);
+    };
+    command.add_option_function<std::string>(name, note)->expected(0, 1)->group("");
+  }
 }
 
 void define_commands(CLI::App& app, Arguments& arguments) {
@@ -139,6 +187,7 @@ void define_commands(CLI::App& app, Arguments& arguments) {
   Section{bench, "Options"}.add("--seconds", "S", arguments.seconds, "How long to measure; default: 2");
   Section{bench, "Options"}.add("--streams", "N", arguments.streams, "How many callers at once; default: 1");
 
+  define_serve(app, arguments);
   app.add_subcommand("ops", "List the supported TensorFlow operations");
   app.add_subcommand("mo", "Write OpenVINO IR, with Model Optimizer's options");
   app.add_subcommand("convert-plan", "Write a plan, with the arguments of NVIDIA's convert_plan.py");
@@ -215,6 +264,7 @@ Arguments parse_arguments(int count, const char* const* words, std::string_view 
   if (name == "inspect") arguments.command = Command::inspect;
   if (name == "verify") arguments.command = Command::verify;
   if (name == "bench") arguments.command = Command::bench;
+  if (name == "serve") arguments.command = Command::serve;
   if (name == "ops") arguments.command = Command::ops;
   return arguments;
 }

@@ -8,7 +8,24 @@
 
 namespace thaw::core {
 
-enum class Command { print, run, convert, inspect, verify, bench, ops, mo, convert_plan };
+enum class Command { print, run, convert, inspect, verify, bench, serve, ops, mo, convert_plan };
+
+// The options that only `serve` has.
+struct ServeArguments {
+  std::string base_path;
+  std::string name = "default";
+  std::string host = "127.0.0.1";
+  std::optional<int> port;
+  std::vector<std::string> allowed_hosts;
+  std::string token_file;
+  std::string max_body;
+  std::optional<int> max_queue;
+  std::optional<int> streams;
+  bool batches = true;
+  double poll_seconds = 1;
+  std::optional<int> timeout_ms;
+  std::vector<std::string> other_flags;  // of tensorflow_model_server, each with its value
+};
 
 // The command line, as typed.
 struct Arguments {
@@ -62,6 +79,7 @@ struct Arguments {
   std::string html;
   double seconds = 2;
   int streams = 1;
+  ServeArguments serve;
 };
 
 // Fails on bad usage.

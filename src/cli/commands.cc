@@ -10,6 +10,7 @@
 #include "cli/drawings.h"
 #include "cli/limits.h"
 #include "cli/output.h"
+#include "cli/serve.h"
 #include "codecs/text_file.h"
 #include "tools/job/job.h"
 #include "tools/json.h"
@@ -252,6 +253,9 @@ bool execute(const Arguments& arguments) {
       return verify_command(arguments);
     case Command::bench:
       bench_command(arguments);
+      break;
+    case Command::serve:
+      serve_command(arguments, engine_options(arguments), picture_options(arguments));
       break;
     case Command::mo:
       mo_command(arguments.words);

@@ -34,6 +34,7 @@ bool execute_within_limits(const Arguments& arguments) {
   if (limits.bytes != SIZE_MAX)
     MemoryBudget::set_for_process(std::make_shared<MemoryBudget>(limits.bytes, "--max-memory"));
   // A server outlives its requests, so it must apply the timeout to each, and have no watchdog.
+  if (arguments.command == Command::serve) return execute(arguments);
   const Watchdog watchdog(limits.seconds, limits.bytes);
   return execute(arguments);
 }

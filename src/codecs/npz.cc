@@ -13,6 +13,19 @@ constexpr uint64_t kAlwaysUnpacked = uint64_t{1} << 30;  // zeros and masks pack
 constexpr std::string_view kEnding = ".npy";
 constexpr std::string_view kEmptyArchive{"PK\5\6\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0", 22};
 
+void pack(const NamedArrays& arrays, FunctionRef<void(std::string_view)> write) {
+  if (arrays.empty()) return write(kEmptyArchive);  // libzip would write nothing
+  std::vector<EncodedNpy> encoded;
+  encoded.reserve(arrays.size());
+  std::vector<ZipContent> members;
+  for (const auto& [name, tensor] : arrays) {
+    const EncodedNpy& array = encoded.emplace_back(encode_npy(tensor));
+    const std::string_view body(reinterpret_cast<const char*>(array.body.bytes()), array.body.byte_size());
+    members.push_back({name + std::string(kEnding), {array.header, body}});
+  }
+  write_zip(members, write);
+}
+
 }  // namespace
 
 bool is_npz(std::string_view bytes) {
@@ -46,16 +59,13 @@ NamedArrays decode_npz(std::string_view bytes, uint64_t most_bytes) {
 }
 
 void write_npz(const NamedArrays& arrays, AtomicFile& file) {
-  if (arrays.empty()) return file.write(kEmptyArchive);  // libzip would write nothing
-  std::vector<EncodedNpy> encoded;
-  encoded.reserve(arrays.size());
-  std::vector<ZipContent> members;
-  for (const auto& [name, tensor] : arrays) {
-    const EncodedNpy& array = encoded.emplace_back(encode_npy(tensor));
-    const std::string_view body(reinterpret_cast<const char*>(array.body.bytes()), array.body.byte_size());
-    members.push_back({name + std::string(kEnding), {array.header, body}});
-  }
-  write_zip(members, file);
+  pack(arrays, [&](std::string_view part) { file.write(part); });
+}
+
+std::string encode_npz(const NamedArrays& arrays) {
+  std::string bytes;
+  pack(arrays, [&](std::string_view part) { bytes += part; });
+  return bytes;
 }
 
 }  // namespace thaw::core

@@ -25,5 +25,6 @@ NamedArrays decode_npz(std::string_view bytes, uint64_t most_bytes);
 
 // Uncompressed and in order; the same arrays give the same bytes. The caller commits the file.
 void write_npz(const NamedArrays& arrays, AtomicFile& file);
+std::string encode_npz(const NamedArrays& arrays);
 
 }  // namespace thaw::core

@@ -68,11 +68,11 @@ void add_member(zip_t* archive, const ZipContent& member) {
   zip_file_set_mtime(archive, index, fixed_date(), 0);
 }
 
-void copy_to_file(zip_source_t* source, AtomicFile& file) {
+void copy_out(zip_source_t* source, FunctionRef<void(std::string_view)> write) {
   std::string block(size_t{1} << 18, '\0');
   zip_int64_t size = zip_source_open(source);
   while (size >= 0 && (size = zip_source_read(source, block.data(), block.size())) > 0) {
-    file.write({block.data(), static_cast<size_t>(size)});
+    write({block.data(), static_cast<size_t>(size)});
   }
   if (size < 0) panic("cannot pack the arrays: {}", zip_error_strerror(zip_source_error(source)));
   zip_source_close(source);
@@ -110,13 +110,13 @@ Unpacked ZipReader::read(const Member& member) const {
   return {{static_cast<const char*>(memory.get()), static_cast<size_t>(size)}, memory};
 }
 
-void write_zip(std::span<const ZipContent> members, AtomicFile& file) {
+void write_zip(std::span<const ZipContent> members, FunctionRef<void(std::string_view)> write) {
   const Source packed = memory_source({});
   Archive archive = open_archive(packed, ZIP_TRUNCATE);
   for (const ZipContent& member : members) add_member(archive.get(), member);
   if (zip_close(archive.get()) != 0) panic("cannot pack the arrays: {}", zip_strerror(archive.get()));
   (void)archive.release();  // closing it has freed it
-  copy_to_file(packed.get(), file);
+  copy_out(packed.get(), write);
 }
 
 }  // namespace thaw::core

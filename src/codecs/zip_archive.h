@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "base/file.h"
+#include "base/function_ref.h"
 
 struct zip;
 
@@ -45,6 +45,6 @@ struct ZipContent {
 };
 
 // Writes at least one member, uncompressed. Equal members give equal bytes.
-void write_zip(std::span<const ZipContent> members, AtomicFile& file);
+void write_zip(std::span<const ZipContent> members, FunctionRef<void(std::string_view)> write);
 
 }  // namespace thaw::core

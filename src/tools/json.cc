@@ -222,6 +222,12 @@ std::string to_json(const Conversion& conversion) {
 
 std::string to_json(const Result& one) { return dump(result(one)); }
 
+std::string findings_to_json(const Result& one) {
+  Json object = result(one);
+  object.erase("outputs");
+  return dump(object);
+}
+
 std::string to_json(const Failure& one) { return dump(failure(one)); }
 
 std::string to_json(const Results& results) {

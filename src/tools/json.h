@@ -18,6 +18,8 @@ inline bool has_outputs_in_json(const Result& result) {
 }
 
 std::string to_json(const Result& one);
+// Its classes or detections alone.
+std::string findings_to_json(const Result& one);
 std::string to_json(const Failure& one);
 std::string to_json(const Results& results);
 std::string to_json(const Conversion& conversion);

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "codecs/message.h"
+#include "formats/tensorflow/declarations.h"
 #include "formats/tensorflow/frozen_graph.h"
 #include "formats/tensorflow/object_graph.h"
 #include "saved_model.pb.h"
@@ -134,6 +135,22 @@ StoredGraph open_saved_model(const std::string& file, const ImportOptions& optio
   stored.is_own_checkpoint = options.weights.empty();
   read_meta(meta, stored, options, report);
   return stored;
+}
+
+Declarations read_declarations(const std::string& path, const Strings& tags) {
+  ImportReport unused;
+  const auto model = read_file<proto::SavedModel>(find_graph_file(path), "SavedModel", unused);
+  const proto::MetaGraphDef& meta = choose_meta_graph(*model, tags);
+  Declarations all;
+  for (const StoredSignature& signature : read_signatures(meta)) {
+    Declaration& own = all[signature.name];
+    for (const auto& [key, tensor] : signature.inputs) own.inputs[key] = tensor;
+    for (const auto& [key, tensor] : signature.outputs) own.outputs[key] = tensor;
+  }
+  for (const auto& entry : meta.signature_def()) {
+    if (all.contains(entry.key())) all[entry.key()].method = entry.value().method_name();
+  }
+  return all;
 }
 
 StoredGraph open_meta_graph(const std::string& file, const ImportOptions& options, ImportReport& report) {

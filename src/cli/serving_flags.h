@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string_view>
+
+namespace thaw::core {
+
+// A flag of tensorflow_model_server that `serve` knows and does not follow.
+struct ServingFlag {
+  std::string_view name;
+  // Why it is refused, unless it is off or empty. Without a reason it only tunes, and is passed over.
+  std::string_view refusal;
+};
+
+inline constexpr ServingFlag kServingFlags[] = {
+    {"port"},
+    {"model_config_file", "start one server for each model, with --model_name and --model_base_path"},
+    {"platform_config_file", "leave it out"},
+    {"ssl_config_file", "it is for gRPC; for TLS, put a proxy in front"},
+    {"grpc_socket_path", "gRPC is not offered; use --rest_api_port"},
+    {"rest_api_enable_cors_support", "let a proxy add the CORS headers, and see --allow-host"},
+    {"prefer_tflite_model", "TensorFlow Lite models are not read; serve the SavedModel"},
+    {"allow_version_labels_for_unavailable_models"},
+    {"batching_parameters_file"},
+    {"enable_model_warmup"},
+    {"enable_signature_method_name_check"},
+    {"flush_filesystem_caches"},
+    {"grpc_channel_arguments"},
+    {"grpc_max_threads"},
+    {"load_retry_interval_micros"},
+    {"max_num_load_retries"},
+    {"model_config_file_poll_wait_seconds"},
+    {"monitoring_config_file"},
+    {"num_load_threads"},
+    {"num_unload_threads"},
+    {"per_process_gpu_memory_fraction"},
+    {"rest_api_num_threads"},
+    {"tensorflow_inter_op_parallelism"},
+    {"xla_cpu_compilation_enabled"},
+};
+
+}  // namespace thaw::core

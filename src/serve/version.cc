@@ -1,0 +1,146 @@
+#include "serve/version.h"
+
+#include "api/settings.h"
+#include "base/text.h"
+#include "formats/tensorflow/declarations.h"
+#include "ops/example.h"
+#include "serve/metadata.h"
+#include "serve/rows.h"
+#include "tools/generate.h"
+
+namespace thaw::core::serve {
+namespace {
+
+// For a trial run, on which weights are packed. Deep networks can halve it five times.
+constexpr int64_t kTrialDimension = 64;
+constexpr int64_t kMostTrialElements = int64_t{1} << 24;
+
+EngineOptions served_options(const std::string& path, const Options& options) {
+  EngineOptions served = options.engine;
+  served.import.takes_any_signature = true;
+  served.finds_best_score = true;
+  served.hidden_path = path;  // clients see the messages
+  return served;
+}
+
+Tensor trial_input(ArraySpec input) {
+  if (!input.shape.has_rank()) input.shape = {1};
+  for (int axis = 0; axis < input.shape.rank(); ++axis) {
+    if (input.shape[axis] == kUnknown) input.shape.set(axis, axis == 0 ? 1 : kTrialDimension);
+  }
+  require(input.shape.size() <= kMostTrialElements, "it is too large for a trial");
+  return input.dtype == DType::string ? Tensor::allocate(input.dtype, input.shape) : generate_input(input);
+}
+
+// Such as [1] or [?, 1].
+bool takes_single_elements(const Shape& shape) {
+  return std::ranges::all_of(shape, [](int64_t dim) { return compatible(dim, 1); });
+}
+
+}  // namespace
+
+Version::Version(int64_t number, const std::string& path, const Options& options,
+                 const ShouldStop& should_stop)
+    : number_(number),
+      options_(options),
+      engine_(options.name, served_options(path, options), should_stop),
+      pictures_(with_settings(options.pictures, engine_.settings())),
+      names_(options.labels_path, setting(engine_.settings(), "labels")) {
+  const Declarations declared = engine_.format().starts_with("SavedModel")
+                                    ? read_declarations(path, options.engine.import.tags)
+                                    : Declarations();
+  const std::string& first = engine_.signature().name;
+  has_default_ = declared.size() <= 1 || first.empty() || first == kServingDefault ||
+                 !options.engine.import.signature.empty();
+  metadata_ = describe_signatures(options.name, number, engine_, declared);
+
+  const Detector* detector = engine_.detector(engine_.signature());
+  check_orientation(pictures_.orientation);
+  if (!pictures_.empty() && !pictures_.is_stored) {
+    // What would fail for every picture fails now.
+    const PictureInput input(engine_, detector ? detector->input : engine_.signature().only_input(),
+                             pictures_);
+  }
+  if (detector && detector->assumes_anchors) options.log(kAssumedAnchors);
+  prepare(engine_.signature(), should_stop);
+  for (const std::string& name : engine_.signature_names()) {
+    if (name != first) prepare(engine_.signature(name), should_stop);
+  }
+}
+
+void Version::prepare(const Signature& signature, const ShouldStop& should_stop) {
+  const bool is_default = &signature == &engine_.signature();
+  const Clock::time_point deadline = Clock::now() + options_.timeout;
+  try {
+    if (engine_.detector(signature)) {
+      traits_[&signature].obstacle = "the model is a detector";
+    } else {
+      const Entry entry = engine_.portable_entry(signature);
+      traits_[&signature] = {find_obstacle_to_batching(entry),
+                             is_elementwise(entry) && takes_single_elements(signature.inputs[0].shape),
+                             example_feature_types(*entry.graph)};
+    }
+    engine_.graph(signature);
+    std::vector<Tensor> feeds;
+    for (const ArraySpec& input : signature.inputs)
+      feeds.push_back(input.has_fallback() ? Tensor() : trial_input(input));
+    run(signature, std::move(feeds), [&] { return should_stop() || Clock::now() > deadline; });
+  } catch (const Error& error) {
+    // A sound model may well refuse made-up inputs, or never finish with them.
+    const bool is_broken = error.fault() == Fault::unsupported || error.fault() == Fault::internal;
+    if ((is_broken && is_default) || should_stop()) throw;
+  }
+}
+
+const Version::Traits& Version::traits(const Signature& signature) const {
+  static const Traits unknown;
+  const auto found = traits_.find(&signature);
+  return found == traits_.end() ? unknown : found->second;
+}
+
+const Signature& Version::signature(std::string_view name) const {
+  const Strings names = engine_.signature_names();
+  if (std::ranges::count(names, name) > 0) return engine_.signature(name);
+  if (name.empty()) name = kServingDefault;
+  if (name == kServingDefault && has_default_) return engine_.signature();
+  fail(R"(Serving signature name: "{}" not found in signature def; {})", printable(name),
+       suggest(name.substr(0, 256), names));
+}
+
+const std::optional<std::string>& Version::obstacle_to_batching(const Signature& signature) const {
+  return traits(signature).obstacle;
+}
+
+std::vector<Tensor> Version::run(const Signature& signature, std::vector<Tensor> feeds,
+                                 const ShouldStop& should_stop, float* best_score) const {
+  if (traits(signature).is_elementwise && feeds[0] && feeds[0].size() > 0 &&
+      !compatible(feeds[0].shape(), signature.inputs[0].shape)) {
+    return run_by_elements(signature, feeds[0], should_stop);
+  }
+  SessionState fresh;
+  return engine_.run(signature, std::move(feeds),
+                     {.session = &fresh, .should_stop = should_stop, .best_score = best_score});
+}
+
+// TensorFlow Serving does not hold a feed to its declared shape, and its own examples rely on that.
+std::vector<Tensor> Version::run_by_elements(const Signature& signature, const Tensor& feed,
+                                             const ShouldStop& should_stop) const {
+  const Shape& declared = signature.inputs[0].shape;
+  Shape piece(Ints(declared.rank(), 1));
+  const auto open = std::ranges::find(declared, kUnknown);
+  if (open != declared.end()) piece.set(open - declared.begin(), feed.size());
+  std::vector<Tensor> outputs;
+  for (const ArraySpec& output : signature.outputs)
+    outputs.push_back(Tensor::allocate(output.dtype, feed.shape()));
+  for (int64_t done = 0; done < feed.size(); done += piece.size()) {
+    const std::vector<Tensor> parts = run(signature, {feed.subrange(done, piece)}, should_stop);
+    for (size_t i = 0; i < parts.size(); ++i) {
+      if (parts[i].size() != piece.size() || parts[i].dtype() != outputs[i].dtype())
+        panic("the output {} is not elementwise", quote(signature.outputs[i].name));
+      copy_elements(parts[i], 0, outputs[i], done, piece.size());
+    }
+  }
+  return outputs;
+}
+
+}  // namespace thaw::core::serve

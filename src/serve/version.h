@@ -1,0 +1,61 @@
+#pragma once
+
+#include <functional>
+
+#include "api/pictures.h"
+#include "serve/options.h"
+
+namespace thaw::core::serve {
+
+using ShouldStop = std::function<bool()>;
+
+// One version of the model, loaded and warm. Every method may be called from many threads at once.
+class Version {
+ public:
+  // Throws if the model is broken. `options` must outlive it.
+  Version(int64_t number, const std::string& path, const Options& options, const ShouldStop& should_stop);
+
+  int64_t number() const { return number_; }
+  const Engine& engine() const { return engine_; }
+  const Options& options() const { return options_; }
+  const PictureOptions& picture_options() const { return pictures_; }
+  const ClassNames& class_names() const { return names_; }
+  const std::string& metadata() const { return metadata_; }
+
+  // The default one for an empty name.
+  const Signature& signature(std::string_view name) const;
+  // Why requests for the signature run one by one; nothing if they may run together.
+  const std::optional<std::string>& obstacle_to_batching(const Signature& signature) const;
+  // Of the features that it parses from tf.Examples.
+  const std::map<std::string, DType>& feature_types(const Signature& signature) const {
+    return traits(signature).feature_types;
+  }
+
+  // From the model's initial state, so that no request has a bearing on another. Sets `best_score` as
+  // RunControl does.
+  std::vector<Tensor> run(const Signature& signature, std::vector<Tensor> feeds,
+                          const ShouldStop& should_stop, float* best_score = nullptr) const;
+
+ private:
+  struct Traits {
+    std::optional<std::string> obstacle = "its graph cannot be examined";
+    bool is_elementwise = false;
+    std::map<std::string, DType> feature_types;
+  };
+
+  const Traits& traits(const Signature& signature) const;
+  void prepare(const Signature& signature, const ShouldStop& should_stop);
+  std::vector<Tensor> run_by_elements(const Signature& signature, const Tensor& feed,
+                                      const ShouldStop& should_stop) const;
+
+  int64_t number_;
+  const Options& options_;
+  Engine engine_;
+  PictureOptions pictures_;
+  ClassNames names_;
+  bool has_default_ = true;
+  std::string metadata_;
+  std::map<const Signature*, Traits> traits_;
+};
+
+}  // namespace thaw::core::serve

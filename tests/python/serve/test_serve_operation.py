@@ -1,0 +1,316 @@
+"""Versions, limits, access, metrics and stopping."""
+
+import http.client
+import json
+import resource
+import shutil
+import signal
+import threading
+
+import pytest
+import small_models
+import tensorflow as tf
+from servers import (
+    PATIENCE,
+    answer,
+    behind_a_spin,
+    eventually,
+    serve,
+    spin,
+    spin_signature,
+    write_saved_model,
+)
+from small_models import command, command_error, v1
+
+ONE = b'{"instances": [1]}'
+POLL = "--file_system_poll_wait_seconds=0.02"
+
+
+def adder(path, offset):
+    def build():
+        x = v1.placeholder(tf.float32, [None])
+        return {
+            "serving_default": ({"x": x}, {"y": x + tf.Variable(float(offset))}),
+            "spin": spin_signature(),
+        }
+
+    return write_saved_model(path, build)
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return adder(tmp_path_factory.mktemp("adder") / "model", 10)
+
+
+@pytest.fixture(scope="module")
+def server(model):
+    with serve(model, "--max-body=100K", "--allow-host=Models.Example") as server:
+        yield server
+
+
+def post(length=None, extra=""):
+    field = "Transfer-Encoding: chunked" if length is None else f"Content-Length: {length}"
+    return f"POST /v1/models/default:predict HTTP/1.1\r\nHost: localhost\r\n{field}\r\n{extra}\r\n".encode()
+
+
+def reply(file):
+    status = int(file.readline().split()[1])
+    return status, file.read(int(http.client.parse_headers(file).get("Content-Length", 0)))
+
+
+def states(server):
+    entries = server.ok("")["model_version_status"]
+    return {each["version"]: (each["state"], each["status"]["error_code"]) for each in entries}
+
+
+def test_pipelined_chunked_and_piecemeal_requests(server):
+    good = (200, b'{"predictions": [11.0]}\n')
+    chunks = b"5;note\r\n" + ONE[:5] + b"\r\nd\r\n" + ONE[5:] + b"\r\n0\r\nContent-Encoding: gzip\r\n\r\n"
+    wrong = post(len(ONE)).replace(b"default", b"another") + ONE
+    with server.connect() as client, client.makefile("rb") as file:
+        client.sendall(post(len(ONE)) + ONE + wrong + post() + chunks + b"GET /health HTTP/1.1\r\n\r\n")
+        assert [reply(file)[0], reply(file)[0], reply(file), reply(file)[0]] == [200, 404, good, 200]
+        for byte in post() + chunks:
+            client.sendall(bytes([byte]))
+        assert reply(file) == good
+        client.sendall(post(len(ONE), "Expect: 100-Continue\r\n"))
+        assert reply(file) == (100, b"")
+        client.sendall(ONE)
+        assert reply(file) == good
+        client.sendall(b"HEAD /health HTTP/1.0\r\n\r\n")
+        assert reply(file) == (200, b"")
+
+
+@pytest.mark.parametrize(
+    ("sent", "status"),
+    [
+        (post(200_000, "Expect: 100-continue\r\n"), 413),
+        (post(3_000_000) + bytes(3_000_000), 413),
+        (post(2**64 - 1), 413),
+        (post() + (b"1000\r\n" + bytes(4096) + b"\r\n") * 30, 413),
+        (post(1, "Expect: 100-continue\r\n").replace(b"default", b"another"), 404),
+        (post(1, "A: b\r\n" * 5000), 431),
+        (b"GET /" + b"a" * 20_000, 431),
+        (post() + b"1;" + b"a" * 20_000, 431),
+        (post() + b"zz\r\n", 400),
+        (post(-1), 400),
+        (post(1, "Content-Length: 2\r\n") + b"{}", 400),
+        (post(1, "Transfer-Encoding: chunked\r\n"), 400),
+        (post().replace(b"chunked", b"gzip"), 400),
+        (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", 400),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_bad_http_gets_an_answer_and_then_the_end(server, sent, status):
+    with server.connect() as client, client.makefile("rb") as file:
+        client.sendall(sent)
+        given, body = reply(file)
+        assert (given, list(json.loads(body)), file.read()) == (status, ["error"], b"")
+    eventually(lambda: server.metric("buffered_bytes") == 0)
+
+
+def test_other_sites_cannot_use_the_browser_to_reach_it(server):
+    for host in "localhost:1", "LOCALHOST", "a.localhost", "[::1]:1", "127.0.0.1", "models.example:443":
+        server.ok(":predict", ONE, {"Host": host, "Origin": f"http://{host}"})
+    server.ok(":predict", ONE, {"Origin": "https://models.example"})
+    for host in "other.example", "localhost.other.example", "127.0.0.1.other.example":
+        for target in "", "/", "/metrics":
+            assert "--allow-host" in server.error(target, headers={"Host": host}, status=403)
+    for origin in "http://other.example", "null", "http://127.0.0.1:1", "":
+        assert "--allow-host" in server.error(":predict", ONE, {"Origin": origin}, status=403)
+    assert server.ok("/health", headers={"Host": "other.example"}) == {"status": "ok"}
+    with open("/proc/net/tcp") as sockets:
+        assert f"0100007F:{server.port:04X} 00000000:0000 0A" in sockets.read()
+
+
+def test_token(model, tmp_path):
+    file = tmp_path / "token"
+    file.write_bytes(b"\xef\xbb\xbfsecret\r\n")
+    with serve(model, "--token-file", file) as server:
+        server.ok(":predict", ONE, {"Authorization": "bearer  secret", "Host": "any.example"})
+        for wrong in (
+            "",
+            "Bearer",
+            "Bearer ",
+            "Bearer secre",
+            "Bearer secretsecret",
+            "Bearer Secret",
+            "secret",
+        ):
+            server.error(":predict", ONE, {"Authorization": wrong}, status=401)
+        for target in "", "/metrics", "/v1/models/default/metadata", "/v1/models/another":
+            server.error(target, status=401)
+        assert server.ok("/health") and b"<html" in server.ok("/")
+    for content in "", "two words":
+        file.write_text(content)
+        assert "one word" in command_error("serve", model, "--token-file", file)
+
+
+def test_metrics_have_no_label_from_a_client(model):
+    with serve(model, '--model_name=a"\\\n/b') as server:
+        for _ in range(2):
+            server.ok(":predict", ONE)
+        for i in range(3):
+            server.error(f"/v1/models/name{i}:predict", ONE, status=404)
+        lines = server.ok("/monitoring/prometheus/metrics").decode().splitlines()
+        label = lines[2].removeprefix("thaw_model_version{").removesuffix("} 1")
+        assert label == r'model="a\"\\\n/b"'
+        assert [line.replace(label, "") for line in lines if line.startswith("thaw_requests_total")] == [
+            'thaw_requests_total{,api="predict",code="200"} 2',
+            'thaw_requests_total{,api="predict",code="404"} 3',
+        ]
+        assert f'thaw_request_seconds_bucket{{{label},le="+Inf"}} 2' in lines
+        assert server.metric("request_seconds_count") == 2
+
+
+@pytest.mark.thorough
+def test_a_full_queue_refuses_and_a_drain_answers_what_waits(model):
+    with serve(model, "--streams=1", "--max-queue=2", "--timeout=600") as server:
+        refusals = []
+        answers = behind_a_spin(server, [ONE] * 2, lambda: refusals.append(server.ask(":predict", ONE)))
+        assert refusals == [(503, {"error": "the queue is full; try again later"})]
+        assert answers == [(200, {"predictions": [11]})] * 2
+
+        with server.connect() as idle, server.connect() as slow, slow.makefile("rb") as file:
+            slow.sendall(post(len(ONE)) + ONE[:5])
+            assert behind_a_spin(server, [ONE] * 2, server.process.terminate) == answers
+            assert idle.recv(1) == b""
+            with pytest.raises(ConnectionRefusedError):
+                server.connect()
+            slow.sendall(ONE[5:])
+            assert reply(file)[0] == 200 and file.read() == b""
+        assert server.process.wait(PATIENCE) == 0
+
+
+def test_a_second_signal_does_not_wait(model):
+    with serve(model, "--timeout=600") as server:
+        endless = server.send(":predict", spin(2**62))
+        server.ok("/health")
+        server.process.send_signal(signal.SIGINT)
+        eventually(lambda: "stopping" in server.log())
+        server.process.send_signal(signal.SIGINT)
+        assert server.process.wait(PATIENCE) == 0
+        endless.close()
+
+
+@pytest.mark.thorough
+def test_the_timeout_is_for_each_request(model):
+    with serve(model, "--timeout=0.5", "--streams=1") as server:
+        with server.connect() as in_header, server.connect() as in_body:
+            in_header.sendall(post(5)[:20])
+            in_body.sendall(post(5) + b"{")
+            status, _ = answer(server.send(":predict", spin(2**62)))
+            assert status == 504
+            for client in in_header, in_body:
+                assert reply(client.makefile("rb"))[0] == 408
+        eventually(lambda: server.ask(":predict", ONE) == (200, {"predictions": [11]}))
+
+
+def test_idle_connections_cannot_keep_others_out(model):
+    with serve(model, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))) as server:
+        idle = [server.connect() for _ in range(150)]
+        assert server.ok(":predict", ONE) == {"predictions": [11]}
+        assert idle[0].recv(1) == b"" and server.metric("connections") <= 64
+        for each in idle:
+            each.close()
+
+
+@pytest.mark.thorough
+def test_bodies_in_hand_have_a_limit(model):
+    with serve(model, "--timeout=600") as server:
+        clients = [server.connect() for _ in range(4)]
+        for client in clients:
+            client.sendall(post(2**26) + bytes(2**26 - 1))
+        eventually(lambda: server.metric("buffered_bytes") == 4 * (2**26 - 1))
+        assert "all the bodies that it can" in server.error(":predict", ONE, status=503)
+        for client in clients:
+            client.close()
+        eventually(lambda: server.metric("buffered_bytes") == 0)
+        server.ok(":predict", ONE)
+
+
+def test_a_request_that_needs_too_much_memory_fails_alone(tmp_path):
+    def build():
+        tf.reduce_sum(tf.range(v1.placeholder(tf.int64, [], "n")), name="sum")
+
+    with serve(small_models.write_graph(tmp_path / "range.pb", build), "--max-memory=64M") as server:
+        assert "--max-memory" in server.error(":predict", {"inputs": 10**8})
+        assert server.ok(":predict", {"inputs": 5}) == {"outputs": 10}
+
+
+@pytest.mark.thorough
+def test_versions_come_and_go_under_load(model, tmp_path):
+    base, newer = tmp_path / "base", adder(tmp_path / "newer", 20)
+    shutil.copytree(model, base / "9")
+    (base / "10").mkdir()
+    (base / "latest").mkdir()
+    with serve(base, POLL) as server:
+        answers, done = [], threading.Event()
+
+        def load():
+            while not done.wait(0.005):
+                try:
+                    answers.append(server.ok(":predict", ONE)["predictions"][0])
+                except Exception as error:
+                    answers.append(error)
+
+        def comes_to_give(value):
+            eventually(lambda: answers[-1:] == [value])
+
+        client = threading.Thread(target=load)
+        client.start()
+        try:
+            comes_to_give(11)
+            # Each stage of a copy is tried once, and leaves the old version in service.
+            data = "variables/variables.data-00000-of-00001"
+            for name, length in (
+                ("saved_model.pb", 99),
+                ("saved_model.pb", None),
+                ("variables/variables.index", None),
+                (data, 2),
+            ):
+                failures = server.metric("failed_loads_total")
+                (base / "10" / name).parent.mkdir(exist_ok=True)
+                (tmp_path / "part").write_bytes((newer / name).read_bytes()[:length])
+                (tmp_path / "part").rename(base / "10" / name)
+                eventually(lambda before=failures: server.metric("failed_loads_total") > before)
+                assert states(server) == {"10": ("END", "INVALID_ARGUMENT"), "9": ("AVAILABLE", "OK")}
+            shutil.copy(newer / data, base / "10" / data)
+            comes_to_give(21)
+            assert states(server) == {"10": ("AVAILABLE", "OK"), "9": ("END", "OK")}
+            server.error("/v1/models/default/versions/9:predict", ONE, status=404)
+
+            (base / "11").mkdir()
+            command("convert", adder(tmp_path / "newest", 30), "-o", base / "11" / "model.thaw")
+            comes_to_give(31)
+            shutil.rmtree(base / "11")
+            comes_to_give(21)
+            base.rename(tmp_path / "gone")
+            count = len(answers)
+            eventually(lambda: len(answers) > count + 20)
+        finally:
+            done.set()
+            client.join()
+        assert [each for i, each in enumerate(answers) if i == 0 or each != answers[i - 1]] == [
+            11,
+            21,
+            31,
+            21,
+        ]
+
+
+def test_a_file_that_is_replaced_is_loaded_again(tmp_path):
+    model = small_models.identity(tmp_path)
+    with serve(model, POLL) as server:
+        (tmp_path / "new").write_bytes(b"broken")
+        (tmp_path / "new").rename(model)
+        eventually(lambda: states(server) == {"1": ("AVAILABLE", "INVALID_ARGUMENT")})
+        assert server.ok(":predict", ONE) == {"predictions": [1]}
+        small_models.write_graph(tmp_path / "new", lambda: -v1.placeholder(tf.float32)).rename(model)
+        eventually(lambda: server.ok(":predict", ONE) == {"predictions": [-1]})
+
+
+def test_it_does_not_start_without_a_version(tmp_path):
+    (tmp_path / "1").mkdir()
+    small_models.unknown_ops(tmp_path / "1").rename(tmp_path / "1" / "model.pb")
+    assert "Frobnicate" in command_error("serve", tmp_path, "--rest_api_port=0", status=3)
