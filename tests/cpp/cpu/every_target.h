@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cstring>
 #include <set>
 
 #include "base/thread_pool.h"
@@ -15,17 +16,39 @@
 
 namespace thaw::core {
 
-// A copy that ends at an unreadable page, so that a kernel which reads past it crashes.
-inline Tensor guarded(const Tensor& tensor) {
+enum class Guard { after, before };
+
+// A copy that touches an unreadable page, so that a kernel which strays to that side crashes.
+inline Tensor guarded(const Tensor& tensor, Guard side = Guard::after) {
   const int64_t page = sysconf(_SC_PAGESIZE);
-  const size_t size = round_up(static_cast<int64_t>(tensor.byte_size()), page) + page;
-  auto* pages = static_cast<std::byte*>(
-      mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-  mprotect(pages + size - page, page, PROT_NONE);
-  Tensor copy = Tensor::view(tensor.dtype(), tensor.shape(), pages + size - page - tensor.byte_size(),
+  const size_t usable = round_up(static_cast<int64_t>(tensor.byte_size()), page);
+  const size_t size = usable + 2 * page;
+  auto* pages = static_cast<std::byte*>(mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  mprotect(pages + page, usable, PROT_READ | PROT_WRITE);
+  const size_t offset = page + (side == Guard::after ? usable - tensor.byte_size() : 0);
+  Tensor copy = Tensor::view(tensor.dtype(), tensor.shape(), pages + offset,
                              {pages, [size](std::byte* first) { munmap(first, size); }});
   copy_elements(tensor, 0, copy, 0, tensor.size());
   return copy;
+}
+
+// The first result, which is shaped like `expected`, of a run in which it, the inputs and the constants are
+// guarded.
+inline Tensor run_guarded(const Graph& graph, std::vector<Tensor> inputs, const Tensor& expected, Guard side,
+                          RunOptions options) {
+  std::unique_ptr<Graph> copy = graph.clone();
+  copy->walk([&](const Node& node) {
+    if (node.is(op::constant) && is_plain(node.output()->type.dtype))
+      node.output()->type.value = guarded(node.output()->type.value, side);
+  });
+  for (Tensor& input : inputs) input = guarded(input, side);
+  Tensor destination = guarded(expected, side);
+  std::memset(destination.bytes(), 0xFF, destination.byte_size());
+  options.destinations = {&destination, 1};
+  const Executable executable(std::move(copy), make_cpu_backend());
+  // Kernels keep what they prepared, and must still suit another number of threads.
+  if (options.threads) executable.run(inputs, {});
+  return executable.run(std::move(inputs), options)[0].clone();
 }
 
 // Compares the CPU backend with the reference kernels, on every instruction set that this CPU has.
@@ -38,22 +61,20 @@ class EveryTarget : public testing::Test, private Observer {
     return input(builder, random_.floats(shape, -size, size));
   }
   Val input(Builder& builder, const Tensor& values) {
-    inputs_.push_back(guarded(values));
+    inputs_.push_back(values);
     return float_input(builder, values.shape());
   }
-  Val constant(Builder& builder, const Shape& shape) {
-    return builder.constant(guarded(random_.floats(shape)));
-  }
+  Val constant(Builder& builder, const Shape& shape) { return builder.constant(random_.floats(shape)); }
 
   void check(FunctionRef<Val(Builder&)> body) {
     inputs_.clear();
     const std::unique_ptr<Graph> graph = make_graph([&](Builder& builder) { return Vals{body(builder)}; });
     const Tensor expected = run_plainly(*graph, inputs_)[0];
     for_each_target([&] {
-      const Executable executable(graph->clone(), make_cpu_backend());
-      const Tensor alone = executable.run(inputs_, {.observer = this})[0];
+      const Tensor alone = run_guarded(*graph, inputs_, expected, Guard::after, {.observer = this});
       EXPECT_TRUE(agree(alone, expected)) << cpu_instruction_set() << "\n" << to_string(*graph);
-      EXPECT_TRUE(identical(executable.run(inputs_, {.threads = &pool_})[0], alone)) << to_string(*graph);
+      const Tensor shared = run_guarded(*graph, inputs_, expected, Guard::before, {.threads = &pool_});
+      EXPECT_TRUE(identical(shared, alone)) << to_string(*graph);
     });
   }
 

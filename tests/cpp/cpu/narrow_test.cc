@@ -48,17 +48,18 @@ class Narrow : public EveryTarget {
     const Tensor expected = evaluate(op, attrs, operands)[0];
     const std::unique_ptr<Graph> graph = make_graph([&](Builder& builder) {
       Vals inputs{builder.parameter({operands[0].dtype(), operands[0].shape()})};
-      for (size_t i = 1; i < operands.size(); ++i) inputs.push_back(builder.constant(guarded(operands[i])));
+      for (size_t i = 1; i < operands.size(); ++i) inputs.push_back(builder.constant(operands[i]));
       return Vals{build(op, inputs, attrs)};
     });
-    const std::vector<Tensor> feeds{guarded(operands[0])};
+    const std::vector<Tensor> feeds{operands[0]};
     for (const bool allows : {true, false}) {
       cpu::simd::allow_dot_products(allows);
       for_each_target([&] {
-        const Executable executable(graph->clone(), make_cpu_backend());
-        const Tensor got = executable.run(feeds, {.observer = &names_})[0];
+        const Tensor got = run_guarded(*graph, feeds, expected, Guard::after, {.observer = &names_});
         EXPECT_TRUE(agree(got, expected, is_exact ? 0 : 2e-5)) << cpu_instruction_set() << to_string(*graph);
-        EXPECT_TRUE(identical(executable.run(feeds, {.threads = &threads_})[0], got)) << to_string(*graph);
+        EXPECT_TRUE(
+            identical(run_guarded(*graph, feeds, expected, Guard::before, {.threads = &threads_}), got))
+            << to_string(*graph);
       });
     }
   }
