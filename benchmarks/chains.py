@@ -12,7 +12,7 @@ from pathlib import Path
 
 THAW = Path(__file__).parents[1] / "build" / "thaw"
 MOST_RATIO = 15  # of the times, for ten times the nodes
-STACK_BYTES = 512 << 10
+STACK_BYTES = 256 << 10
 FLOAT, INT32 = 1, 3
 
 

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/text.h"
+#include "ir/user_lists.h"
 
 namespace thaw::core {
 namespace {
@@ -57,7 +58,7 @@ void Value::replace_with(Value* equal) {
     *std::ranges::find(user->inputs_, this) = equal;
     equal->users_.push_back(user);
   }
-  users_.clear();
+  clear_users(users_);
   std::ranges::move(marks, std::back_inserter(equal->marks));
   marks.clear();
 }
@@ -77,11 +78,7 @@ Effects Node::effects() const {
 }
 
 void Node::set_inputs(std::vector<Value*> inputs) {
-  for (Value* input : inputs_) {
-    std::vector<Node*>& users = input->users_;
-    *std::find(users.rbegin(), users.rend(), this) = users.back();
-    users.pop_back();
-  }
+  for (Value* input : inputs_) remove_user(input->users_, this);
   inputs_ = std::move(inputs);
   for (Value* input : inputs_) input->users_.push_back(this);
 }

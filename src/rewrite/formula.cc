@@ -13,7 +13,7 @@ namespace {
 bool is_joinable(const Value* value, const Node& user) {
   const Node* producer = value->producer();
   return producer && &producer->graph() == &user.graph() &&
-         std::ranges::count(value->users(), &user) == std::ssize(value->users()) &&
+         std::ranges::all_of(value->users(), [&](const Node* other) { return other == &user; }) &&
          value->type.shape == user.output()->type.shape && (producer->is(op::formula) || step_of(*producer));
 }
 

@@ -131,3 +131,9 @@ def test_long_chains_of_every_kind(link, tmp_path):
 )
 def test_long_chains_in_every_format(form, tmp_path):
     assert CHAINS["measure"]("elementwise", form, 5000, tmp_path)
+
+
+@pytest.mark.parametrize("form", ["sorted", "reversed"])
+def test_a_constant_that_every_node_reads(form):
+    Path("model.pb").write_bytes(CHAINS["tensorflow_file"]("ones", 1002, form))
+    assert (thaw.load("model.pb").run(np.zeros([1, 2, 2, 2], np.float32))["y"] == 1000).all()

@@ -145,11 +145,16 @@ class EntryImporter {
     return ports;
   }
 
-  // The tensors of `inputs` that the results read.
+  // The tensors of `inputs`, and of placeholders, that the results read; and the results.
   std::set<Port> read_by(const std::vector<Port>& results, const std::vector<Endpoint>& inputs) const {
     std::set<Port> read(results.begin(), results.end());
-    for (const int node : needed_nodes(graph_, cuts(inputs), results))
-      read.insert(graph_[node].inputs.begin(), graph_[node].inputs.end());
+    std::vector<bool> is_input(graph_.size());
+    for (const Endpoint& input : inputs) is_input[input.port.node] = true;
+    for (const int node : needed_nodes(graph_, cuts(inputs), results)) {
+      for (const Port port : graph_[node].inputs) {
+        if (is_input[port.node] || graph_[port.node].op.starts_with("Placeholder")) read.insert(port);
+      }
+    }
     return read;
   }
 
@@ -165,7 +170,7 @@ class EntryImporter {
       if (has_default(input) && read.contains(input.port)) input.fallback = constant_value(input.port);
     }
     std::erase_if(inputs_, [&](const Endpoint& input) { return has_default(input) && !input.fallback; });
-    read = read_by(results(), inputs_);
+    if (inputs_.size() != plain.size()) read = read_by(results(), inputs_);
     std::erase_if(inputs_, [&](const Endpoint& input) { return !read.contains(input.port); });
   }
 

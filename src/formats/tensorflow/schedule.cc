@@ -206,6 +206,7 @@ class Scheduler {
   Block block(const std::vector<int>& targets) {
     const std::vector<int> tasks = needed(targets);
     if (tasks.empty()) return {};
+    if (predicates_.empty() && frames_.all.size() == 1) return in_order(tasks);
     const Frame& frame = frames_.all[frames_.of_task[tasks.front()]];
     std::map<int, Group> groups = find_groups(tasks, {targets.begin(), targets.end()});
     std::priority_queue<int, std::vector<int>, std::greater<>> ready;
@@ -223,6 +224,15 @@ class Scheduler {
       }
     }
     if (!groups.empty()) steps.push_back(branch_over_rest(groups, targets));
+    for (const int task : tasks) is_done_[task] = false;
+    return steps;
+  }
+
+  // For a graph without conditions or loops, whose tasks are each a group.
+  Block in_order(const std::vector<int>& tasks) {
+    Block steps;
+    steps.reserve(tasks.size());
+    for (const int task : tasks) steps.push_back(single(task));
     for (const int task : tasks) is_done_[task] = false;
     return steps;
   }

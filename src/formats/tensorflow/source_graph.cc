@@ -86,6 +86,7 @@ FunctionName instantiate(const SourceModel& model, FunctionName call) {
 
 SourceGraph::SourceGraph(const SourceModel& model, const proto::GraphDef& def) : model_(&model) {
   nodes_.reserve(def.node_size());
+  by_name_.reserve(2 * nodes_.capacity());
   for (const proto::NodeDef& node : def.node()) add_node(node.name(), node.op(), &node);
   connect_nodes();
 }
@@ -101,6 +102,8 @@ SourceGraph::SourceGraph(const SourceModel& model, const proto::FunctionDef& def
     arguments.push_back({size(), 0});
     add_node(argument.name(), "_Arg", nullptr);
   }
+  nodes_.reserve(nodes_.size() + def.node_def_size());
+  by_name_.reserve(2 * nodes_.capacity());
   for (const proto::NodeDef& node : def.node_def()) add_node(node.name(), node.op(), &node);
   connect_nodes();
 
@@ -123,11 +126,20 @@ void SourceGraph::add_node(std::string_view name, std::string_view op, const pro
 }
 
 void SourceGraph::connect_nodes() {
+  // Most inputs are next to their reader, and in a large graph each look into `by_name_` misses the cache.
+  const auto resolve_near = [&](const SourceNode& reader, std::string_view input) {
+    if (is_function_ || input.starts_with('^') || input.find(':') != input.npos) return resolve(input);
+    for (const int offset : {-1, -2, 1, 2}) {
+      const int near = static_cast<int>(&reader - nodes_.data()) + offset;
+      if (near >= 0 && near < size() && nodes_[near].name == input) return Port{near, 0};
+    }
+    return resolve(input);
+  };
   for (SourceNode& node : nodes_) {
     if (!node.def) continue;
     try {
       for (const std::string& input : node.def->input()) {
-        const Port from = resolve(input);
+        const Port from = resolve_near(node, input);
         if (from.is_control()) {
           node.controls.push_back(from.node);
         } else {

@@ -1,5 +1,6 @@
 #include "formats/tensorflow/walk.h"
 
+#include <memory_resource>
 #include <unordered_map>
 
 namespace thaw::core {
@@ -11,7 +12,8 @@ Walk walk(std::span<const int> roots, FunctionRef<std::vector<int>(int node)> ne
     size_t next = 0;
   };
   Walk result;
-  std::unordered_map<int, bool> is_finished;
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_map<int, bool> is_finished(&memory);
   std::vector<Visit> path;
   const auto enter = [&](int node) {
     const auto [state, is_new] = is_finished.try_emplace(node, false);
