@@ -1,5 +1,7 @@
 #include "tools/run.h"
 
+#include <malloc.h>
+
 #include <cmath>
 #include <deque>
 #include <future>
@@ -217,6 +219,13 @@ class ReadAhead {
   std::deque<std::future<PreparedPicture>> pending_;
 };
 
+// Left to itself, malloc soon keeps freed blocks of a picture's size, in a heap for each thread, and pictures
+// of mixed sizes make those heaps grow for thousands of runs.
+void unmap_large_blocks_when_freed() {
+  mallopt(M_MMAP_THRESHOLD, 256 << 10);
+  mallopt(M_TRIM_THRESHOLD, 1 << 20);
+}
+
 // The message of the bad input that ends `work`, if any.
 std::optional<std::string> complaint_of(FunctionRef<void()> work) {
   try {
@@ -231,6 +240,7 @@ std::optional<std::string> complaint_of(FunctionRef<void()> work) {
 void run_pictures(Runner& runner, const Feeds& feeds, const PictureInput& input, const RunListener& listener,
                   const std::vector<bool>& skipped, int threads) {
   const PictureList& pictures = feeds.pictures();
+  if (pictures.size() > 1) unmap_large_blocks_when_freed();
   ReadAhead reader(runner, feeds, skipped, std::min(threads, kMostReadAhead));
   size_t done = std::ranges::count(skipped, true);
   for (size_t i = 0; i < pictures.size(); ++i) {

@@ -95,7 +95,7 @@ std::string take_path(Json& line) {
   const bool is_hex = has("file_hex");
   const Json& named = line[is_hex ? "file_hex" : "file"];
   if (!named.is_string()) return "";
-  const auto text = named.get<std::string>();
+  auto text = named.get<std::string>();
   line.erase("file");
   line.erase("file_hex");
   if (!is_hex) return text;
