@@ -159,10 +159,13 @@ class Model(_Runner):
 
     def __reduce__(self) -> tuple[object, ...]:
         """A pickle holds the model's plan, so it needs none of the files that the model came from."""
+        return Model._from_plan, (self._plan(), self._machine)
+
+    def _plan(self) -> bytes:
         with tempfile.TemporaryDirectory() as folder:
             plan = pathlib.Path(folder, "model.thaw")
             self.save(plan)
-            return Model._from_plan, (plan.read_bytes(), self._machine)
+            return plan.read_bytes()
 
     @classmethod
     def _from_plan(cls, plan: bytes, machine: dict[str, Any]) -> "Model":
