@@ -200,7 +200,9 @@ def tensorflow_file(link: str, nodes: int, form: str) -> bytes:
 
 def keras_file(layers: int, form: str) -> bytes:
     config = {"name": "x", "batch_input_shape": [None, 2, 2, 2]}
-    listed = [{"class_name": "InputLayer", "name": "x", "config": config, "inbound_nodes": []}]
+    listed: list[dict[str, object]] = [
+        {"class_name": "InputLayer", "name": "x", "config": config, "inbound_nodes": []}
+    ]
     for i in range(layers):
         name, last = f"n{i}" if i < layers - 1 else "y", listed[-1]["name"]
         layer = {"class_name": "Activation", "name": name, "config": {"name": name, "activation": "tanh"}}

@@ -90,7 +90,8 @@ def test_onnx_functions_that_nest_or_multiply(depth, calls):
 
 def test_nested_openvino_bodies():
     flag = '<layer id="0" name="x" type="Parameter" version="opset1"><data element_type="boolean" shape=""/>'
-    start = f'<layers>{flag}<output><port id="0"/></output></layer><layer id="1" name="y" type="If" version="opset8">'
+    start = f'<layers>{flag}<output><port id="0"/></output></layer>'
+    start += '<layer id="1" name="y" type="If" version="opset8">'
     start += '<input><port id="0"/></input><output><port id="1" precision="BOOL"/></output>'
     for branch in ("then", "else"):
         start += f'<{branch}_port_map><input external_port_id="0" internal_layer_id="0"/>'
