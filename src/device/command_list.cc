@@ -7,6 +7,8 @@ namespace {
 
 constexpr size_t kFewestCaptured = 4;  // launching a graph costs about as much as launching three kernels
 constexpr size_t kMostSeen = 256;
+// Another thread spoils a capture if it waits for the whole device, as destroying a model does.
+constexpr int kMostCaptures = 3;
 
 }  // namespace
 
@@ -50,7 +52,8 @@ void Replayer::enqueue(CommandList list, Stream& stream) {
   Seen& seen = seen_[list.hash()];
   if (seen.list != list) {
     in_flight_.push_back(std::exchange(seen, {std::move(list)}));
-  } else if (!std::exchange(seen.was_tried, true)) {
+  } else if (!seen.recording && seen.captures < kMostCaptures) {
+    ++seen.captures;
     seen.recording = stream.capture([&] { seen.list.enqueue(stream); });
   }
   seen.last_use = ++clock_;

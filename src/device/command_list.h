@@ -45,7 +45,7 @@ class Replayer {
   struct Seen {
     CommandList list;
     std::unique_ptr<Recording> recording;
-    bool was_tried = false;
+    int captures = 0;  // that were tried
     uint64_t last_use = 0;
   };
 
