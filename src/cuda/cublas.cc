@@ -42,8 +42,9 @@ const CublasLt& lt() {
 void check_lt(cublasStatus_t status, std::string_view call) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
   if (status == CUBLAS_STATUS_ALLOC_FAILED) lack_memory(call);
-  panic("{} failed with {}; CUBLASLT_LOG_LEVEL=1 makes cuBLASLt say why, or use --device cpu", call,
-        lt().cublasLtGetStatusName(status));
+  throw FailedCall(
+      fmt::format("{} failed with {}; CUBLASLT_LOG_LEVEL=1 makes cuBLASLt say why, or use --device cpu", call,
+                  lt().cublasLtGetStatusName(status)));
 }
 
 #define THAW_LT(function, ...) check_lt(lt().function(__VA_ARGS__), #function)

@@ -228,10 +228,10 @@ const Cudnn& cudnn() {
 void check(cudnnStatus_t status, std::string_view call) {
   if (status == CUDNN_STATUS_SUCCESS) return;
   check_machine(status, call);
-  panic(
+  throw FailedCall(fmt::format(
       "{} failed with {}; CUDNN_LOGLEVEL_DBG=2 and CUDNN_LOGDEST_DBG=stderr make cuDNN say why, or use "
       "--device cpu",
-      call, cudnn().cudnnGetErrorString(status));
+      call, cudnn().cudnnGetErrorString(status)));
 }
 
 Descriptor::Shared::~Shared() {

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <cstdlib>
 
 #include "base/error.h"
 
@@ -13,6 +14,7 @@ namespace {
 constexpr int kOldestCapability = 75;
 
 std::atomic<bool> is_forked = false;
+std::atomic<bool> is_exiting = false;
 
 void require_same_process() {
   if (is_forked) {
@@ -114,12 +116,17 @@ Current::~Current() {
 }
 
 void release(const Gpu& gpu, FunctionRef<void()> destroy) noexcept {
+  if (is_exiting) return;
   try {
     const Current current(gpu);
     destroy();
   } catch (const Error&) {
     // The process holds nothing on the GPU any more.
   }
+}
+
+void release_nothing_at_exit() {
+  if (std::atexit([] { is_exiting = true; }) != 0) throw std::bad_alloc();
 }
 
 }  // namespace thaw::core::device::cuda

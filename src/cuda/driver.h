@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/error.h"
 #include "cuda/library.h"
 #include "device/device.h"
 
@@ -54,6 +55,11 @@ const Driver& driver();
 void check(CUresult result, std::string_view call);
 [[noreturn]] void lack_memory(std::string_view call);
 
+// A call of cuDNN or cuBLASLt that failed for no known fault of the machine, so another routine may do.
+struct FailedCall : Error {
+  explicit FailedCall(std::string message) : Error(Fault::internal, std::move(message)) {}
+};
+
 // A GPU, with its primary context, which is the one that other libraries in the process use too.
 struct Gpu {
   explicit Gpu(const DeviceOptions& options);
@@ -74,9 +80,11 @@ class Current {
   Current& operator=(const Current&) = delete;
 };
 
-// For destructors: does it with the GPU current, unless the process is a forked child or the driver has shut
-// down.
+// For destructors: does it with the GPU current, unless the process is a forked child, or is exiting.
 void release(const Gpu& gpu, FunctionRef<void()> destroy) noexcept;
+// Call it before a model first uses a library. A static model is destroyed after what was loaded later than
+// it, and must then not call that.
+void release_nothing_at_exit();
 
 }  // namespace thaw::core::device::cuda
 

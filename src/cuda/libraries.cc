@@ -88,7 +88,7 @@ struct Trial {
     bool was_launched = true;
     try {
       routine.enqueue(stream, buffers, {memory.get() + 2 * input, routine.workspace_bytes()});
-    } catch (const Error&) {
+    } catch (const FailedCall&) {
       was_launched = false;
     }
     float first = 0;
@@ -129,7 +129,10 @@ RoutinePtr LibraryRoutines::make(const Work& work, const Epilogue& epilogue) {
   const Current current(gpu_);
   const std::lock_guard lock(mutex_);
   if (const auto found = made_.find(work); found != made_.end()) return found->second;
-  if (!stream_) stream_ = std::make_unique<CudaStream>(gpu_);
+  if (!stream_) {
+    release_nothing_at_exit();
+    stream_ = std::make_unique<CudaStream>(gpu_);
+  }
   if (made_.size() >= kMostRemembered) made_.clear();
   RoutinePtr routine = std::visit([&](const auto& description) { return find(description); }, work);
   return made_[work] = std::move(routine);
