@@ -9,6 +9,7 @@
 #   make slow          compares every family of keras.applications with Keras; takes minutes
 #   make test-arm      the kernels' tests and the demo for aarch64, under qemu
 #   make test-release  installs in every way, also into a bare Debian; takes minutes, and needs root
+#   make gpu-check     packs all that a machine with a GPU needs to check Thaw, in dist/
 #   make tsan          the concurrency tests under ThreadSanitizer
 #   make lint          the linters alone
 #   make format        formats the C++ and Python sources in place
@@ -21,7 +22,7 @@ DEMO = demo/retinanet.h5 demo/shapes.png
 ARM_THAW = qemu-aarch64 -L build/aarch64/sysroot build/aarch64/thaw
 WHEEL_VENV = $(if $(PYTHON),build/venv-$(notdir $(PYTHON)),.venv)
 
-.PHONY: all demo wheel arm test quick slow tsan test-arm test-release lint format bench clean with-tests
+.PHONY: all demo wheel arm test quick slow tsan test-arm test-release gpu-check lint format bench clean with-tests
 .NOTPARALLEL:
 
 # Configures and builds. The argument, ON or OFF, says whether that includes the C++ tests.
@@ -78,6 +79,9 @@ test-arm: all arm
 test-release: with-tests wheel
 	@scripts/install release
 	.venv/bin/python -m pytest tests/release -m ''
+
+gpu-check: with-tests
+	.venv/bin/python scripts/pack-gpu-check
 
 # GCC 12's ThreadSanitizer cannot start where addresses are as random as in recent kernels.
 tsan: with-tests
