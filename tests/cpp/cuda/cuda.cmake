@@ -6,7 +6,7 @@ target_include_directories(fake_nvidia SYSTEM PRIVATE ${cuda_headers})
 target_compile_options(fake_nvidia PRIVATE -O0)
 set_target_properties(fake_nvidia PROPERTIES CXX_VISIBILITY_PRESET default)
 
-thaw_test(cuda thaw_base ${CMAKE_DL_LIBS} "$<FILTER:$<TARGET_OBJECTS:thaw_cuda>,INCLUDE,/(cudnn|driver|library)\\.cc>")
+thaw_test(cuda thaw_nvrtc thaw_base "$<FILTER:$<TARGET_OBJECTS:thaw_cuda>,INCLUDE,/(cudnn|driver)\\.cc>")
 target_include_directories(cuda_test SYSTEM PRIVATE ${cuda_headers})
 add_dependencies(cuda_test thaw_cuda)
 get_target_property(nvidia_folders thaw_cuda INSTALL_RPATH)
