@@ -156,7 +156,7 @@ TEST(C, FailuresHaveAStatusAndAMessage) {
   };
   expect_failure(load_with("thread=2"), THAW_BAD_INPUT, "did you mean 'threads'");
   expect_failure(load_with("max-error=0.1"), THAW_BAD_INPUT, "for --precision int8");
-  expect_failure(load_with("max-memory=1"), THAW_BAD_INPUT, "the memory limit of 1 bytes");
+  expect_failure(load_with("max-memory=2X"), THAW_BAD_INPUT, "is not a size");
   expect_failure(load_with("timeout=1e-9"), THAW_TIMED_OUT, "loading passed its timeout");
   expect_failure(load_with("threads=two"), THAW_BAD_INPUT, "'two'");
   expect_failure(load_with("threads"), THAW_BAD_INPUT, "NAME=VALUE");
