@@ -143,6 +143,8 @@ std::string compile_chain(std::string_view source, int capability, const DiskCac
                                    "--modify-stack-limit=false",
                                    "--device-as-default-execution-space"};
   if (nvrtc().version >= 1204) options.push_back("--minimal");
+  if (nvrtc().version >= 1209)
+    options.push_back("--no-cache");  // the driver's, which would keep a second copy
   const std::string text = fmt::format(kProgram, source, kChainEntry);
 
   std::string key = fmt::format("NVRTC {}", nvrtc().version);

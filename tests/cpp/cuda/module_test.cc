@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "device/chain.h"
 #include "device/library_work.h"
 
 namespace thaw::core::device {
@@ -128,6 +129,28 @@ TEST(CudaModule, RecoversFromAFailedCapture) {
     copy();
     stream->synchronize();
     EXPECT_EQ(to, 1);
+  });
+}
+
+TEST(CudaModule, CompilesAndLaunchesAChainAlsoAfterAFailure) {
+  in_a_process([] {
+    load_fakes();
+    unsetenv("XDG_CACHE_HOME");
+    unsetenv("HOME");
+    const std::unique_ptr<Device> device = open();
+    Chain chain{.lanes = 4, .source = "void body(uint32_t, const Arguments&) {}"};
+    chain.arguments.count = 1025;
+    std::array<uint32_t, 2> result{};
+    const auto launch = [&] {
+      device->make(chain)->enqueue(*device->make_stream(), std::array{Buffer{&result, sizeof result}}, {});
+    };
+    setenv("FAKE_NO_LOAD", "1", 1);
+    EXPECT_THAT(fault_of(launch), HasSubstr("cuModuleLoadData failed"));
+    unsetenv("FAKE_NO_LOAD");
+    launch();
+    EXPECT_THAT(result, testing::ElementsAre(512, 257));
+    chain.source = "nonsense";
+    EXPECT_THAT(fault_of(launch), AllOf(HasSubstr("NVRTC failed"), HasSubstr("nonsense")));
   });
 }
 

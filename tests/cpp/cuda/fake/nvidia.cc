@@ -103,12 +103,22 @@ CUresult cuGraphLaunch(CUgraphExec, CUstream) { return in_context(); }
 CUresult cuGraphDestroy(CUgraph) { return in_context(); }
 CUresult cuGraphExecDestroy(CUgraphExec) { return in_context(); }
 
-CUresult cuModuleLoadData(CUmodule*, const void*) { return CUDA_ERROR_NOT_SUPPORTED; }
-CUresult cuModuleGetFunction(CUfunction*, CUmodule, const char*) { return CUDA_ERROR_NOT_SUPPORTED; }
-CUresult cuModuleUnload(CUmodule) { return CUDA_ERROR_NOT_SUPPORTED; }
-CUresult cuLaunchKernel(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
-                        CUstream, void**, void**) {
-  return CUDA_ERROR_NOT_SUPPORTED;
+CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  if (setting("FAKE_NO_LOAD", 0) || std::memcmp(image, "\177ELF", 4) != 0) return CUDA_ERROR_INVALID_IMAGE;
+  return give(module, &is_capturing), in_context();
+}
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char*) {
+  return give(function, module), in_context();
+}
+CUresult cuModuleUnload(CUmodule) { return in_context(); }
+// A generated kernel's result becomes its numbers of threads and of indices.
+CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned,
+                        unsigned, unsigned, CUstream, void** parameters, void**) {
+  if (!function) return CUDA_ERROR_INVALID_HANDLE;
+  unsigned* result = *static_cast<unsigned**>(parameters[0]);
+  result[0] = blocks * threads;
+  result[1] = *static_cast<unsigned*>(parameters[1]);
+  return in_context();
 }
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t*) {
