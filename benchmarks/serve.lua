@@ -9,8 +9,7 @@ end
 function init(arguments)
   prefix, seen, distinct = arguments[1] .. "/" .. number, {}, 0
   ok, refused, other = 0, 0, 0
-  local post = wrk.format("POST", nil, {}, io.open(prefix .. ".body", "rb"):read("*a"))
-  wrk.request = function() return post end
+  wrk.method, wrk.body = "POST", io.open(prefix .. ".body", "rb"):read("*a")
   local pause = tonumber(arguments[2])
   if pause > 0 then
     delay = function() return math.random(0, 2 * pause) end

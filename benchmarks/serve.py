@@ -21,7 +21,8 @@ import numpy as np
 HERE = Path(__file__).resolve().parent
 THAW = HERE.parent / "build" / "thaw"
 CONNECTIONS = 64
-QUEUE = 24
+QUEUE = 16
+OVERLOAD = 2.1  # aims a little above twice the capacity
 TOLERANCE = 2e-4
 WRK_THREADS = 2  # each has its own input, so that an answer which goes astray shows
 
@@ -56,6 +57,17 @@ def wrk(url: str, folder: Path, seconds: int, connections: int, pause: float = 0
 
 def rate(counts: dict[str, float]) -> float:
     return counts["ok"] / counts["seconds"]
+
+
+def offered(counts: dict[str, float]) -> float:
+    return (counts["ok"] + counts["refused"]) / counts["seconds"]
+
+
+def pause_for(target: float, url: str, folder: Path) -> float:
+    """The connections that are not in the queue make the rate; a trial shows how long each takes besides."""
+    free = CONNECTIONS - QUEUE
+    trial = wrk(url, folder, 4, CONNECTIONS, free / target)
+    return max(0.001, 2 * free / target - free / offered(trial))
 
 
 def write_bodies(model: Path, folder: Path) -> None:
@@ -116,6 +128,7 @@ def overload(model: Path, folder: Path, seconds: int, options: list[str]) -> Non
     with serving(base, f"--max-queue={QUEUE}", *options) as (url, process):
         wrk(url, folder, 1, 8)
         capacity = rate(wrk(url, folder, 3, 8))
+        pause = pause_for(OVERLOAD * capacity, url, folder)
         memory = []
 
         def watch() -> None:
@@ -127,14 +140,12 @@ def overload(model: Path, folder: Path, seconds: int, options: list[str]) -> Non
 
         watcher = threading.Thread(target=watch)
         watcher.start()
-        # The connections that are not in the queue, or being served, make the offered rate.
-        counts = wrk(url, folder, seconds, CONNECTIONS, (CONNECTIONS - QUEUE - 6) / (2 * capacity))
+        counts = wrk(url, folder, seconds, CONNECTIONS, pause)
         watcher.join()
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as response:
             status = json.load(response)["model_version_status"]
     check_answers(folder)
-    offered = (counts["ok"] + counts["refused"]) / counts["seconds"]
-    print(f"capacity {capacity:.1f} a second; offered {offered:.1f}; answered {rate(counts):.1f}")
+    print(f"capacity {capacity:.1f} a second; offered {offered(counts):.1f}; answered {rate(counts):.1f}")
     print(f"200: {counts['ok']}; 503: {counts['refused']}; the longest took {counts['longest']:.2f} s")
     print(f"resident MiB after each tenth, with a new version after the fifth: {memory}")
     if [(each["version"], each["state"]) for each in status] != [("2", "AVAILABLE"), ("1", "END")]:

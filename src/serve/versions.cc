@@ -1,6 +1,7 @@
 #include "serve/versions.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <charconv>
 #include <filesystem>
@@ -54,13 +55,19 @@ std::string model_in(const std::string& folder) {
   return files.size() == 1 && !has_ending(files[0], {".meta"}) ? files[0].string() : folder;
 }
 
+// As nohup.out is when the server is started in the model's folder. Each load would then cause the next.
+bool is_own_log(const struct stat& file) {
+  struct stat log{};
+  return fstat(STDERR_FILENO, &log) == 0 && log.st_dev == file.st_dev && log.st_ino == file.st_ino;
+}
+
 // Links are followed, so that pointing one elsewhere is a change.
 std::string stamp_of(const std::string& path) {
   std::string stamp;
   std::vector<fs::path> files{path};
   for (size_t i = 0; i < files.size() && i < kMostStampedFiles; ++i) {
     struct stat status{};
-    if (stat(files[i].c_str(), &status) != 0) continue;
+    if (stat(files[i].c_str(), &status) != 0 || is_own_log(status)) continue;
     if (S_ISDIR(status.st_mode)) {
       std::ranges::copy(entries_of(files[i]), std::back_inserter(files));
     } else {

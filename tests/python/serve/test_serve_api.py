@@ -289,6 +289,9 @@ def test_arrays(server):
     assert server.ok(":predict?signature_name=named", body, {"Accept": "application/json"}) == {
         "outputs": {"scaled": [[2, 4]], "tag_bytes": [{"b64": base64.b64encode(b"a").decode()}]}
     }
+    hollow = io.BytesIO()
+    np.lib.format.write_array_header_1_0(hollow, {"descr": "|S0", "fortran_order": False, "shape": (10**8,)})
+    server.error(":predict?signature_name=string", hollow.getvalue())
     assert "damaged" in server.error(":predict", npz(x=x)[:-10])
     assert "unpacks to more" in server.error(":predict", npz(np.savez_compressed, x=np.zeros(2**18)))
 
