@@ -7,7 +7,7 @@
 #include "api/settings.h"
 #include "base/text.h"
 #include "codecs/text_file.h"
-#include "device/memory.h"
+#include "device/picture.h"
 
 namespace thaw::core {
 namespace {
@@ -30,10 +30,14 @@ PictureInput::PictureInput(const Signature& signature, const Detector* detector,
                [&] { preparer_.emplace(options, spec.dtype, spec.shape, detector); });
 }
 
-Tensor PictureInput::feed(const Picture& picture) const {
+Tensor PictureInput::feed(const Picture& picture, device::Context* device) const {
   if (preparer_) {
     const Tensor& pixels = picture.pixels();
-    return with_context([&] { return picture.name(); }, [&] { return preparer_->prepare(pixels); });
+    return with_context([&] { return picture.name(); },
+                        [&] {
+                          return device ? device::prepare_picture(*device, *preparer_, pixels)
+                                        : preparer_->prepare(pixels);
+                        });
   }
   return Tensor::scalar(picture.encoded()).reshaped(Shape(Ints(std::max(shape_.rank(), 0), 1)));
 }
@@ -153,7 +157,7 @@ NamedArrays PictureEngine::run_on(const PictureInput& input, const Picture& pict
   if (picture.has_unchosen_orientation() && !has_told_orientation_.exchange(true)) warn(kUnchosenOrientation);
   const Signature& called = picture_signature();
   std::vector<Tensor> feeds(called.inputs.size());
-  feeds[input.index()] = input.feed(picture);
+  feeds[input.index()] = input.feed(picture, device());
   return name_outputs(called, run(called, std::move(feeds), {.should_stop = should_stop}));
 }
 

@@ -36,7 +36,8 @@ class PictureInput {
   size_t index() const { return index_; }
   // None for a string input, which takes the file's bytes.
   const std::optional<PicturePreparer>& preparer() const { return preparer_; }
-  Tensor feed(const Picture& picture) const;
+  // With a device the result may be in its memory, and is only for the engine that has it.
+  Tensor feed(const Picture& picture, device::Context* device = nullptr) const;
   PicturePlacement place(const Picture& picture) const;
 
  private:

@@ -1,4 +1,4 @@
-thaw_library(device PUBLIC thaw_runtime PRIVATE thaw_cpu ${CMAKE_DL_LIBS})
+thaw_library(device PUBLIC thaw_runtime thaw_vision PRIVATE thaw_cpu ${CMAKE_DL_LIBS})
 file(GLOB choosers CONFIGURE_DEPENDS choosers/*.cc)
 target_sources(thaw_device PRIVATE ${choosers})
 # None of this touches elements in bulk, and the runtime-only library must stay small.

@@ -3,31 +3,40 @@
 #include "device/choosers/own.h"
 
 namespace thaw::core::device {
+namespace {
 
-bool can_prepare(const Tensor& pixels, const PicturePlan& plan) {
-  return (is_single_or_half(plan.dtype) || plan.dtype == DType::uint8) &&
-         std::max(pixels.size(), plan.shape.size()) <= kernels::kMostElements;
+constexpr int64_t kMostSamples = 1 << 28;  // beyond which the host says whether it is too large
+
+kernels::PreparePicture::Axis axis_of(const AxisPlacement& axis) {
+  return {axis.scale, static_cast<double>(axis.cut), narrow(axis.length), narrow(axis.covered)};
 }
 
-Tensor prepare_picture(Lane& lane, Device& device, const Tensor& pixels, const PicturePlan& plan) {
-  const auto axis_of = [](const PicturePlan::Axis& axis, int64_t length) {
-    return kernels::PreparePicture::Axis{axis.scale, static_cast<double>(axis.cut), narrow(length),
-                                         narrow(axis.covered)};
-  };
-  const int64_t count = plan.rows.size * plan.columns.size;
-  kernels::PreparePicture kernel{.down = axis_of(plan.rows, pixels.dim(0)),
-                                 .across = axis_of(plan.columns, pixels.dim(1)),
-                                 .width = kernels::Divisor(plan.columns.size),
-                                 .to = *element_of(plan.dtype),
-                                 .channels = narrow(plan.channels),
-                                 .pixel_stride = narrow(plan.is_planar ? 1 : plan.channels),
-                                 .channel_stride = narrow(plan.is_planar ? count : 1),
-                                 .is_bgr = plan.is_bgr,
-                                 .divisor = plan.divisor};
-  std::ranges::copy(plan.mean, kernel.mean);
-  std::ranges::copy(plan.deviation, kernel.deviation);
-  Tensor input = lane.allocate(plan.dtype, plan.shape);
-  lane.launch(device.make({kernel, count}), {lane.upload(pixels), input});
+}  // namespace
+
+Tensor prepare_picture(Context& context, const PicturePreparer& preparer, const Tensor& picture) {
+  const PicturePlacement placement = preparer.place({picture.dim(0), picture.dim(1)});
+  const DType dtype = preparer.dtype();
+  const Shape shape = preparer.input_shape(placement);
+  if ((!is_single_or_half(dtype) && dtype != DType::uint8) || picture.size() == 0 ||
+      std::max(picture.size(), shape.size()) > kMostSamples)
+    return preparer.prepare(picture);
+  const Recipe& recipe = preparer.recipe();
+  const int64_t pixels = shape.size() / recipe.channels;
+  kernels::PreparePicture kernel{.down = axis_of(placement.rows),
+                                 .across = axis_of(placement.columns),
+                                 .width = kernels::Divisor(placement.columns.size),
+                                 .to = *element_of(dtype),
+                                 .channels = narrow(recipe.channels),
+                                 .pixel_stride = narrow(preparer.is_channels_first() ? 1 : recipe.channels),
+                                 .channel_stride = narrow(preparer.is_channels_first() ? pixels : 1),
+                                 .is_bgr = recipe.is_bgr,
+                                 .divisor = recipe.divisor};
+  std::ranges::copy(recipe.mean, kernel.mean);
+  std::ranges::copy(recipe.deviation, kernel.deviation);
+  Tensor input = context.memory().allocate_result(dtype, shape);
+  context.with_lane([&](Lane& lane) {
+    lane.launch(context.device().make({kernel, pixels}), {lane.upload(picture), input});
+  });
   return input;
 }
 

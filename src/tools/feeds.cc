@@ -63,10 +63,10 @@ Feeds::Feeds(const Engine& engine, const Strings& arguments, const PictureOption
 
 std::vector<Tensor> Feeds::with_picture(const std::string& path) const { return with_picture(open(path)); }
 
-std::vector<Tensor> Feeds::with_picture(const Picture& picture) const {
+std::vector<Tensor> Feeds::with_picture(const Picture& picture, device::Context* device) const {
   if (!picture_input_) panic("no input takes a picture");
   std::vector<Tensor> feeds = fixed_;
-  feeds[picture_input_->index()] = picture_input_->feed(picture);
+  feeds[picture_input_->index()] = picture_input_->feed(picture, device);
   return feeds;
 }
 

@@ -38,7 +38,7 @@ class Feeds {
   const std::vector<Tensor>& fixed() const { return fixed_; }
   // The same, with one picture of the series.
   std::vector<Tensor> with_picture(const std::string& path) const;
-  std::vector<Tensor> with_picture(const Picture& picture) const;
+  std::vector<Tensor> with_picture(const Picture& picture, device::Context* device = nullptr) const;
 
  private:
   using File = std::shared_ptr<const MappedFile>;

@@ -59,8 +59,10 @@ class Runner {
 
   // Any thread may call this.
   PreparedPicture prepare(Picture picture) const {
-    if (gives_boxes() || options_.draws) picture.pixels();
-    std::vector<Tensor> inputs = feeds_.with_picture(picture);
+    // On a device the rest is left to the run, as each thread that uses one needs working memory of its own.
+    const bool only_decodes = engine_.device() && feeds_.picture_input()->preparer();
+    if (gives_boxes() || options_.draws || only_decodes) picture.pixels();
+    std::vector<Tensor> inputs = only_decodes ? std::vector<Tensor>() : feeds_.with_picture(picture);
     return {std::move(picture), std::move(inputs)};
   }
 
@@ -70,6 +72,7 @@ class Runner {
     if (picture.has_unchosen_orientation()) {
       notify_once("orientation", fmt::format("warning: {}: {}", picture.name(), kUnchosenOrientation));
     }
+    if (prepared.inputs.empty()) prepared.inputs = feeds_.with_picture(picture, engine_.device());
     Result result;
     SessionState fresh;
     with_context([&] { return picture.name(); },

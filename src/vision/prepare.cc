@@ -101,18 +101,20 @@ PicturePreparer::PicturePreparer(const PictureOptions& options, DType dtype, con
       resize_(options_.resize, layout_.size),
       origin_(origin_of(options, detector, dtype)) {}
 
+Shape PicturePreparer::input_shape(const PicturePlacement& placement) const {
+  const Shape sizes{1, placement.rows.size, placement.columns.size, layout_.channels};
+  Shape shape;
+  for (const char axis : layout_.axes) shape.push_back(sizes[std::string_view("NHWC").find(axis)]);
+  return shape;
+}
+
 Tensor PicturePreparer::prepare(const Tensor& picture) const {
   const int channels = layout_.channels;
   const PicturePlacement placement = resize_.place({picture.dim(0), picture.dim(1)});
   const Tensor resized = resample_picture(channels == 1 ? to_grey(picture) : picture, placement);
   const int64_t height = placement.rows.size;
   const int64_t width = placement.columns.size;
-  Shape shape;
-  for (const char axis : layout_.axes) {
-    shape.push_back(Shape{1, height, width, channels}[std::string_view("NHWC").find(axis)]);
-  }
-
-  Tensor input = Tensor::zeros(DType::float32, shape);
+  Tensor input = Tensor::zeros(DType::float32, input_shape(placement));
   auto* target = input.data<float>();
   const bool is_planar = !layout_.axes.ends_with('C');
   const int64_t pixel_stride = is_planar ? 1 : channels;

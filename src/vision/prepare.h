@@ -33,6 +33,8 @@ class PicturePreparer {
   // `picture` is as decode_rgb gives it.
   Tensor prepare(const Tensor& picture) const;
   PicturePlacement place(PictureSize picture) const { return resize_.place(picture); }
+  DType dtype() const { return dtype_; }
+  Shape input_shape(const PicturePlacement& placement) const;
   const Recipe& recipe() const { return recipe_; }
   // With what the detector has added.
   const PictureOptions& options() const { return options_; }

@@ -166,7 +166,7 @@ DeviceKernel choose_combined_nms(const Site& site) {
 DeviceOps box_ops() {
   return {
       {&op::nms, takes_nms, choose_nms, 0b111100},
-      {&op::class_nms, nullptr, choose_class_nms},
+      {&op::class_nms, nullptr, choose_class_nms, 0, Halves::never, true},
       {&op::combined_nms, nullptr, choose_combined_nms, 0b111100},
   };
 }

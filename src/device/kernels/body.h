@@ -157,8 +157,9 @@ THAW_BODY T greater(T a, T b) {
 // Divides numbers up to kMostElements by a product and a shift.
 struct Divisor {
   Divisor() = default;
-  // By 1 in place of 0, which is the size of something that has no index to divide.
-  explicit Divisor(int64_t divisor) : value(divisor > 0 ? static_cast<uint32_t>(divisor) : 1) {
+  // By 1 in place of a size that has no index to divide: 0, or one too large for any kernel to run.
+  explicit Divisor(int64_t divisor)
+      : value(divisor > 0 && divisor <= kMostElements ? static_cast<uint32_t>(divisor) : 1) {
     while (uint64_t{1} << shift < value) ++shift;
     factor = static_cast<uint32_t>((((uint64_t{1} << shift) - value) << 32) / value + 1);
   }

@@ -1,6 +1,7 @@
 #include "lower/detection.h"
 
 #include "device/conformance.h"
+#include "device/picture.h"
 #include "ops/class_nms.h"
 #include "ops/elementwise.h"
 #include "ops/gather.h"
@@ -142,7 +143,7 @@ TEST(DeviceNms, RunsTheChainsOfAllClassesAtOnce) {
       const Val all_boxes = float_input(b, inputs[0].shape());
       return Vals{chains(all_boxes, float_input(b, inputs[1].shape()), change)};
     };
-    check(body, {.inputs = inputs, .tolerance = 0, .may_use_host = true});
+    check(body, {.inputs = inputs, .tolerance = 0});
     const Traffic traffic = traffic_of(body, inputs);
     EXPECT_EQ(traffic.class_nms, change == 0) << change;
     if (change > 0) continue;
@@ -160,11 +161,32 @@ TEST(DeviceNms, RunsTheLoopOverClassesAtOnce) {
       const Val all_boxes = float_input(b, inputs[0].shape());
       return filter_detections(all_boxes, float_input(b, inputs[1].shape()), filter);
     };
-    check(body, {.inputs = inputs, .tolerance = 0, .may_use_host = true});
+    const auto kernels = check(body, {.inputs = inputs, .tolerance = 0, .may_use_host = true});
     if (!filter.is_per_class || !filter.suppresses) continue;
+    EXPECT_TRUE(kernels.contains("nms"));
     const Traffic traffic = traffic_of(body, inputs);
     EXPECT_EQ(traffic.class_nms, 1);
     EXPECT_LT(traffic.launches, 60);
+  }
+}
+
+TEST(DevicePictures, ArePreparedToTheLastBit) {
+  Random random(7);
+  Context context(test_device());
+  const Shape shapes[] = {
+      {1, 20, 31, 3}, {1, 3, 20, 31}, {20, 31, 1}, {1, 20, 31}, {1, kUnknown, kUnknown, 3}};
+  for (int i = 0; i < 60; ++i) {
+    const Shape& shape = shapes[i % 5];
+    const DType dtype = std::array{float32, float16, uint8, int32}[i % 4];
+    PictureOptions options{.resize = shape.is_static() ? std::array{"stretch", "crop", "letterbox"}[i % 3]
+                                                       : "24:40"};
+    const bool is_grey = shape.rank() == 3;
+    if (is_float(dtype)) options.recipe.preprocess = is_grey ? "tf" : random.pick({"caffe", "torch"});
+    const PicturePreparer preparer(options, dtype, shape);
+    const Tensor picture = whole(random, uint8, {random.between(1, 50), random.between(1, 50), 3}, 0, 255);
+    const Tensor input = prepare_picture(context, preparer, picture);
+    EXPECT_EQ(is_on_device(input), dtype != int32);
+    EXPECT_TRUE(identical(context.on_host(input), preparer.prepare(picture))) << preparer.describe();
   }
 }
 
