@@ -275,6 +275,7 @@ struct AttentionCase {
   Shape q, k, v;  // with the heads after the positions, if there are four axes
   Shape mask = Shape::unranked();
   bool fills = false;
+  double scale = 0.25;
 
   Val build(Maker& m) const {
     const auto heads = [](Val x) { return x.shape().rank() == 4 ? transpose(x, {0, 2, 1, 3}) : x; };
@@ -289,14 +290,14 @@ struct AttentionCase {
         if (i++ < mask[-1] || number < -0.5) number = fills ? 0 : kHidden;
       }
       if (fills) {
-        const Attrs attrs{{"scale", 0.25},
+        const Attrs attrs{{"scale", scale},
                           {"fill", double{kHidden}},
                           {"orders", Ints{0, 1, 2, 3, 0, 1, 2, 3, 0, 1, 2, 3, 0, 2, 1, 3}}};
         return m.finish(m.b.add(op::attention, {queries, keys, values, m.b.constant(numbers)}, attrs), ">");
       }
       masks = m.b.constant(numbers);
     }
-    const Val scores = matmul(queries, keys, false, true) * 0.25;
+    const Val scores = matmul(queries, keys, false, true) * scale;
     return m.finish(heads(matmul(softmax(mask.has_rank() ? scores + masks : scores), values)), ">");
   }
 };
@@ -316,8 +317,9 @@ TEST(DeviceLayers, Attend) {
   if (!tests_a_gpu()) return;
   for (const Shape& mask : {Shape::unranked(), Shape{2, 1, 1, 197}}) {
     const Shape heads{2, 197, 12, 64};
-    check_with(Libraries::all, true,
-               [&](Maker& m) { return AttentionCase{"", heads, heads, heads, mask}.build(m); });
+    // With larger scores, rounding the operands to float16 would alone pass the tolerance.
+    const AttentionCase large{"", heads, heads, heads, mask, false, 1.0 / 32};
+    check_with(Libraries::all, true, [&](Maker& m) { return large.build(m); });
   }
 }
 
