@@ -21,8 +21,8 @@ import numpy as np
 HERE = Path(__file__).resolve().parent
 THAW = HERE.parent / "build" / "thaw"
 CONNECTIONS = 64
-QUEUE = 16
-OVERLOAD = 2.1  # aims a little above twice the capacity
+QUEUE = 24
+OVERLOAD = 2.5  # so that an error in the capacity still leaves twice it
 TOLERANCE = 2e-4
 WRK_THREADS = 2  # each has its own input, so that an answer which goes astray shows
 
@@ -61,6 +61,13 @@ def rate(counts: dict[str, float]) -> float:
 
 def offered(counts: dict[str, float]) -> float:
     return (counts["ok"] + counts["refused"]) / counts["seconds"]
+
+
+def capacity_of(url: str, folder: Path, seconds: int) -> float:
+    """With the queue nearly full, so that the server never waits for wrk."""
+    capacity = rate(wrk(url, folder, seconds, QUEUE))
+    time.sleep(1.5 * QUEUE / capacity)  # for the requests that wrk left behind
+    return capacity
 
 
 def pause_for(target: float, url: str, folder: Path) -> float:
@@ -103,12 +110,11 @@ def throughput(model: Path, folder: Path, seconds: int, options: list[str]) -> N
     write_bodies(model, folder)
     benched, served = [], []
     with serving(model, *options) as (url, _):
-        wrk(url, folder, 1, 8)
+        capacity_of(url, folder, 1)
         for _ in range(3):
             bench = output_of(THAW, "bench", model, folder / "0.body", "--json", f"--seconds={seconds}")
             benched.append(json.loads(bench)["runs_per_second"])
-            served.append(rate(wrk(url, folder, seconds, 8)))
-            time.sleep(0.3)  # for the requests that wrk left behind
+            served.append(capacity_of(url, folder, seconds))
     check_answers(folder)
     for name, rates in ("thaw bench", benched), ("thaw serve", served):
         print(f"{name}: {statistics.median(rates):.1f} a second, from {min(rates):.1f} to {max(rates):.1f}")
@@ -126,8 +132,8 @@ def overload(model: Path, folder: Path, seconds: int, options: list[str]) -> Non
         version.mkdir(parents=True)
         shutil.copy(model, version)
     with serving(base, f"--max-queue={QUEUE}", *options) as (url, process):
-        wrk(url, folder, 1, 8)
-        capacity = rate(wrk(url, folder, 3, 8))
+        capacity_of(url, folder, 1)
+        capacity = capacity_of(url, folder, 4)
         pause = pause_for(OVERLOAD * capacity, url, folder)
         memory = []
 

@@ -115,7 +115,7 @@ void define_serve(CLI::App& app, Arguments& arguments) {
              "Without a token: a name that a proxy gives the server");
   server.add("--max-body", "SIZE", own.max_body, "Of a request; default: 64M");
   server.add("--max-queue", "N", own.max_queue, "How many requests may wait; default: 128");
-  server.add("--streams", "N", own.streams, "How many run at once; default: one for 4 threads, at least 2");
+  server.add("--streams", "N", own.streams, "How many run at once; default: one for every 4 threads");
 
   const Section serving{command, "As in tensorflow_model_server"};
   serving.add("--model_base_path", "PATH", own.base_path, "The same as MODEL");

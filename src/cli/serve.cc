@@ -70,7 +70,7 @@ void set_limits(const Arguments& arguments, serve::Options& options) {
   require(own.max_queue.value_or(1) >= 1, "--max-queue takes a number from 1 up");
   if (own.max_queue) options.queue_length = *own.max_queue;
   options.streams =
-      own.streams.value_or(std::max(2, (arguments.threads ? arguments.threads : usable_cores()) / 4));
+      own.streams.value_or(std::max(1, (arguments.threads ? arguments.threads : usable_cores()) / 4));
   require(options.streams >= 1 && options.streams <= ThreadPool::kMaxThreads,
           "--streams takes a number from 1 to {}", ThreadPool::kMaxThreads);
 
