@@ -83,10 +83,9 @@ def write_bodies(model: Path, folder: Path) -> None:
     random = np.random.default_rng(0)
     for number in range(WRK_THREADS):
         shapes = {each["name"]: [dim or 1 for dim in each["shape"]] for each in inputs}
+        arrays = {name: number + random.random(shape, np.float32) for name, shape in shapes.items()}
         with open(folder / f"{number}.body", "wb") as body:
-            np.savez(
-                body, **{name: number + random.random(shape, np.float32) for name, shape in shapes.items()}
-            )
+            np.savez(body, allow_pickle=False, **arrays)
         output_of(THAW, "run", model, folder / f"{number}.body", "-o", folder / f"{number}.npz")
     if error(folder / "0.npz", folder / "1.npz") <= 10 * TOLERANCE:
         sys.exit("the model's answers to the two inputs are too alike to tell apart")

@@ -136,9 +136,9 @@ def behind_a_spin(server, bodies, then=lambda: None):
         server.ok("/health")  # and so the spin has been read
         eventually(lambda: server.metric("queued_requests") == 0)
         waiting = []
-        for body in bodies:
+        for sent, body in enumerate(bodies, 1):
             waiting.append(server.send(":predict", body))
-            eventually(lambda sent=len(waiting): is_over() or server.metric("queued_requests") == sent)
+            eventually(lambda sent=sent: is_over() or server.metric("queued_requests") == sent)
         if is_in_time := not is_over():
             then()
         busy.sock.settimeout(PATIENCE)

@@ -18,6 +18,7 @@ from small_models import DEMO, command_error, command_json, v1
 
 CORPUS = DEMO.parent / os.environ.get("THAW_SHARED", "../shared") / "corpus" / "saved_models"
 INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
+NOT_JSON = b'[1,] [1 01 1. .5 +1 - 1e nul \'a\' 1}{ "\\x" "\\ud800" "\\udc00" "\\u12" "\n"'.split(b" ")
 
 
 def signatures():
@@ -218,12 +219,7 @@ def test_strings_booleans_and_empty_tensors(server):
         (b'{"instances": []}', "No values in 'instances' array"),
         (b'{"signature_name": 1}', "must be a string"),
         (b'{"signature_name": "summ"}', "\"summ\" not found in signature def; did you mean 'sum'"),
-        *[
-            (b'{"inputs": %s}' % text, "JSON Parse error")
-            for text in b'[1,] [1 01 1. .5 +1 - 1e nul \'a\' 1}{ "\\x" "\\ud800" "\\udc00" "\\u12" "\n"'.split(
-                b" "
-            )
-        ],
+        *[(b'{"inputs": %s}' % text, "JSON Parse error") for text in NOT_JSON],
         (b'{"inputs": {"' + b"a" * 5000 + b'": 1}}', "a key is longer"),
         (b'{"inputs": ' + b"[" * 100_000, "nested more than 32"),
         (b'{"inputs": ' + b"[" * 13 + b"]" * 13 + b"}", "at most 12 dimensions"),
@@ -273,6 +269,10 @@ def test_classify_and_regress(server):
         (":classify", {}, "is not for :classify"),
     ]:
         assert message in server.error(method, {"signature_name": "regress", "examples": examples, **changes})
+
+
+@pytest.mark.thorough
+def test_a_context_cannot_multiply_without_limit(server):
     repeated = {"signature_name": "regress", "context": {"tag": "a" * 900_000}, "examples": [{}] * 20_000}
     assert "the examples come to more" in server.error(":regress", repeated, status=413)
 
@@ -363,6 +363,7 @@ def test_state_never_outlives_a_request(tmp_path):
         assert '"serving_default" not found' in server.error(":predict", {"inputs": 5})
 
 
+@pytest.mark.thorough
 def test_flags_of_tensorflow_model_server(tmp_path):
     model = small_models.identity(tmp_path)
     flags = "--port=8500 --enable_batching --enable_model_warmup=true --rest_api_timeout_in_ms=60000"

@@ -49,8 +49,9 @@ class Tab:
         )
 
     def drop(self, content):
+        text = base64.b64encode(content).decode()
         self.value(f"""{{
-            const bytes = Uint8Array.from(atob("{base64.b64encode(content).decode()}"), (c) => c.charCodeAt(0));
+            const bytes = Uint8Array.from(atob("{text}"), (c) => c.charCodeAt(0));
             const dataTransfer = new DataTransfer();
             dataTransfer.items.add(new File([bytes], "picture"));
             element("drop").dispatchEvent(new DragEvent("drop", {{ dataTransfer, bubbles: true }}));
