@@ -73,9 +73,7 @@ struct Trial {
         with_room_to_align(std::ranges::max(elements) * sizeof(float)) & ~(kWorkspaceAlignment - 1);
     const size_t bytes = 2 * input + routine.workspace_bytes();
     CUdeviceptr block = 0;
-    const CUresult result = driver().cuMemAlloc(&block, bytes);
-    if (result == CUDA_ERROR_OUT_OF_MEMORY) return !must_keep_nan;
-    check(result, "cuMemAlloc");
+    THAW_CU(cuMemAlloc, &block, bytes);
     const std::shared_ptr<char> memory(reinterpret_cast<char*>(block),
                                        [block](char*) { driver().cuMemFree(block); });
     THAW_CU(cuMemsetD8Async, block, 0xFF, input, stream.handle());
