@@ -56,11 +56,15 @@ arm:
 	  -Dnanobind_DIR="$$(.venv/bin/python -m nanobind --cmake_dir)"
 	cmake --build build/aarch64 --parallel $(JOBS) --target thaw _thaw libthaw libthaw-runtime
 
-# Status 5 means that pytest selected nothing.
+# Status 5 means that pytest selected nothing. The device's suite runs again with the cases that are sized for a GPU.
 test: quick lint wheel
 	.venv/bin/python -m pytest -m thorough || [ $$? = 5 ]
 	.venv/bin/python -m pytest tests/release
-	@scripts/test-corpus
+	THAW_TEST_DEVICE=cuda THAW_CUDA_MODULE=build/tests/cpp/libthaw-simulated.so \
+	  build/tests/cpp/device_test --gtest_brief=1
+	@rm -rf build/chains && mkdir build/chains
+	@THAW_RECORD_CHAINS="$(CURDIR)/build/chains" scripts/test-corpus
+	.venv/bin/python scripts/test-generated build/chains
 
 quick: with-tests
 	@scripts/test-quick

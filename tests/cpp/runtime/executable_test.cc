@@ -8,8 +8,8 @@
 #include "ops/list.h"
 #include "ops/shape.h"
 #include "ops/slice.h"
+#include "runtime/arena.h"
 #include "runtime/backend.h"
-#include "runtime/program.h"
 #include "support/errors.h"
 #include "support/graphs.h"
 
@@ -99,12 +99,12 @@ TEST_F(Runtime, ResultsBelongToTheCaller) {
 }
 
 TEST_F(Runtime, AChainNeedsOnlyTwoBuffers) {
-  const Program program(make_graph([](Builder& b) {
+  const auto graph = make_graph([](Builder& b) {
     Val x = float_input(b, {1024});
     for (int i = 0; i < 10; ++i) x = reshape(relu(x), {1024});
     return Vals{x};
-  }));
-  EXPECT_EQ(program.arena.bytes, 2 * 4096);
+  });
+  EXPECT_EQ(plan_arena(*graph).bytes, 2 * 4096);
 }
 
 // Views, slices, branches and loops all hand on memory that the arena then gives to something else.
