@@ -9,6 +9,7 @@
 
 #include "api/settings.h"
 #include "base/text.h"
+#include "codecs/picture.h"
 #include "codecs/ppm.h"
 #include "vision/draw.h"
 
@@ -21,6 +22,11 @@ struct PreparedPicture {
   Picture picture;
   std::vector<Tensor> inputs;
 };
+
+bool has_no_decoder(const Picture& picture) {
+  const PictureFormat format = picture_format(picture.encoded());
+  return format == PictureFormat::gif || format == PictureFormat::webp;
+}
 
 // Runs the model, and reads classes or detections from its outputs.
 class Runner {
@@ -75,8 +81,15 @@ class Runner {
     if (prepared.inputs.empty()) prepared.inputs = feeds_.with_picture(picture, engine_.device());
     Result result;
     SessionState fresh;
-    with_context([&] { return picture.name(); },
-                 [&] { run(std::move(prepared.inputs), session ? session : &fresh, result); });
+    try {
+      with_context([&] { return picture.name(); },
+                   [&] { run(std::move(prepared.inputs), session ? session : &fresh, result); });
+    } catch (const Error& error) {
+      // Where the model decodes for itself, one such file would otherwise end every run over its folder.
+      if (error.fault() == Fault::unsupported && !feeds_.is_single_picture() && has_no_decoder(picture))
+        fail("{}", error.what());
+      throw;
+    }
     return result;
   }
 

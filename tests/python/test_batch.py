@@ -70,6 +70,16 @@ def test_the_lines_are_the_results_and_errors_of_json(tmp_path, kind):
     assert lines()[-1][kind] and "empty" in lines()[2]["error"]
 
 
+def test_a_format_that_the_model_cannot_decode_fails_only_its_picture(tmp_path):
+    model = small_models.write_graph(
+        tmp_path / "decodes.pb", lambda: tf.shape(tf.io.decode_png(v1.placeholder(tf.string, [], "x")))
+    )
+    Image.new("RGB", (4, 4)).save("photos/0002.png", "GIF")
+    assert "1 of 5" in command_error("run", model, "photos", "--jsonl", OUT)
+    assert ["outputs" in line for line in lines()] == [True, False, True, True, True]
+    assert "GIF" in lines()[1]["error"]
+
+
 def test_resumes_from_a_cut_anywhere(whole):
     end = whole.index(b"\n")
     for size in 0, 1, 9, end - 1, end, end + 1, end + 2, len(whole) - 2:
@@ -85,6 +95,7 @@ def test_resumes_from_a_cut_anywhere(whole):
         lambda text: text.replace(b"\n", b"\r"),
         lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b" \r\n\r\n").strip(),
         lambda text: text[:-20] + b"\n",
+        lambda text: "\n".join(json.dumps(json.loads(row), sort_keys=True) for row in text.split()).encode(),
     ],
 )
 def test_resumes_what_an_editor_saved(whole, save):

@@ -165,16 +165,16 @@ class Job {
   [[noreturn]] void fail_foreign(size_t number) const {
     fail(
         "line {} of {} is not a picture's result, so the file is left as it is; mend that line, or choose "
-        "another "
-        "file for --jsonl",
+        "another file for --jsonl",
         number, quote(path_));
   }
 
   void read_line(const LineFile::Row& row) {
     if (torn_) fail_foreign(torn_->number);
-    if (!row.text.starts_with(kLineStart.substr(0, row.text.size()))) fail_foreign(row.number);
+    if (!row.text.starts_with('{')) fail_foreign(row.number);
     Json line = parse(row.text);
     if (line.is_discarded()) {
+      if (!row.text.starts_with(kLineStart.substr(0, row.text.size()))) fail_foreign(row.number);
       torn_ = {row.number, row.offset};
       return;
     }
@@ -231,8 +231,7 @@ class Job {
     } else if (!differing.empty()) {
       listener_.notify(
           fmt::format("warning: {} now gives another result than {} has, which stays; the picture or the "
-                      "processor has changed, "
-                      "the model is random, or the file is another run's",
+                      "processor has changed, the model is random, or the file is another run's",
                       quote(differing), quote(path_)));
     }
   }
