@@ -46,7 +46,7 @@ struct Section {
 
 CLI::App& add_model_command(CLI::App& app, const char* name, const char* help, Arguments& arguments) {
   CLI::App& command = *app.add_subcommand(name, help);
-  command.add_option("MODEL", arguments.model, "A GraphDef, SavedModel or MetaGraph: its file or folder")
+  command.add_option("MODEL", arguments.model, "A TensorFlow, Keras, ONNX or OpenVINO model, or a plan")
       ->required()
       ->option_text(" ");
   command.add_flag("--json", arguments.json, "Print JSON");
