@@ -100,11 +100,13 @@ Call decode_picture(const Version& version, const Route& route, std::string body
 Call decode_call(const Version& version, const Route& route, Request request) {
   decompress(request, version.options().body_bytes);
   const std::string_view body = request.body;
-  if (route.api != Api::predict) return decode_examples(version, route.api, body);
-  if (is_npz(body) || is_npy(body)) return decode_arrays(version, route, std::move(request));
-  if (picture_format(body) != PictureFormat::unknown)
+  const bool predicts = route.api == Api::predict;
+  if (predicts && (is_npz(body) || is_npy(body))) return decode_arrays(version, route, std::move(request));
+  if (predicts && picture_format(body) != PictureFormat::unknown)
     return decode_picture(version, route, std::move(request.body));
-  return decode_predict(version, body);
+  require(route.parameter("signature_name").empty(),
+          "with a JSON body, 'signature_name' goes in the body and not in the query");
+  return predicts ? decode_predict(version, body) : decode_examples(version, route.api, body);
 }
 
 }  // namespace thaw::core::serve

@@ -176,10 +176,10 @@ Example read_example(JsonReader& reader, const std::map<std::string, DType>& typ
   Example example;
   reader.for_each_member([&](const std::string& key) {
     require(example.size() < kMostFeatures, "an example has at most {} features", kMostFeatures);
+    const std::optional<DType> written = literal_type(reader);
+    if (!written) return reader.skip();  // TensorFlow takes a feature of no type for a missing one
     const auto known = types.find(key);
-    const std::optional<DType> dtype = known == types.end() ? literal_type(reader) : known->second;
-    if (!dtype) return reader.skip();
-    TensorReader feature(*dtype, /*takes_booleans=*/true);
+    TensorReader feature(known == types.end() ? *written : known->second, /*takes_booleans=*/true);
     with_context([&] { return "feature " + quote(key); }, [&] { feature.add(reader); });
     if (!example.emplace(key, feature.take()).second) fail("an example has the feature {} twice", quote(key));
   });

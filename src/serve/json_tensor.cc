@@ -1,6 +1,7 @@
 #include "serve/json_tensor.h"
 
 #include <absl/strings/escaping.h>
+#include <absl/strings/numbers.h>
 
 #include <charconv>
 #include <cmath>
@@ -33,8 +34,8 @@ template <typename T>
 std::optional<T> parse_float(std::string_view text) {
   double wide = 0;
   if (std::from_chars(text.data(), text.data() + text.size(), wide).ec != std::errc()) {
-    const bool is_tiny = text.find('-', 1) != text.npos;
-    if (!is_tiny) return std::nullopt;
+    // Out of range. Unlike from_chars, this tells too small from too large.
+    if (!absl::SimpleAtod({text.data(), text.size()}, &wide) || std::isinf(wide)) return std::nullopt;
   }
   if constexpr (std::is_same_v<T, double>) {
     return wide;

@@ -157,6 +157,10 @@ def test_rows_and_columns(server):
     }
 
 
+def test_a_signature_in_the_query_is_not_passed_over(server):
+    assert "goes in the body" in server.error(":predict?signature_name=sum", {"inputs": [[1]]})
+
+
 def test_only_an_elementwise_model_takes_any_shape(server):
     assert server.ok(":predict", {"instances": [1.0, 2.0, 5.0]}) == {"predictions": [2.5, 3, 4.5]}
     assert server.ok(":predict", {"signature_name": "one", "inputs": [[1, 2], [3, 4]]})["outputs"] == [
@@ -184,7 +188,9 @@ def test_floats(server):
         == "[0.2, 1.0, -0.0, 0.0, 0.0, 16777216.0, 3e+38, NaN, Infinity, -Infinity]"
     )
     assert echo(server, "float16", "[0.5, 2049]") == "[0.5, 2048.0]"
-    for dtype, wrong in ("float32", "1e39"), ("float16", "70000"), ("float64", "-1e999"):
+    assert echo(server, "float64", f"[-1e-400, 0.{'0' * 400}1]") == "[-0.0, 0.0]"
+    huge = "1" + "0" * 400 + "e-1"
+    for dtype, wrong in ("float32", "1e39"), ("float16", "70000"), ("float64", "-1e999"), ("float64", huge):
         assert "is not of expected type" in echo(server, dtype, wrong)
     bits = np.random.default_rng(0).bytes(8000)
     for dtype in "float32", "float64":
@@ -257,6 +263,8 @@ def test_classify_and_regress(server):
     }
     shared = {"signature_name": "scores", "context": {"n": 10}, "examples": [{"x": 2}, {"x": 2, "n": 20}]}
     assert server.ok(":classify", shared) == {"results": [[["", 11], ["", -11]], [["", 21], ["", -21]]]}
+    empty = {"signature_name": "regress", "examples": [{"x": 2, "n": []}]}
+    assert server.ok(":regress", empty) == {"results": [1]}
 
     for method, changes, message in [
         (":regress", {"examples": []}, "empty array"),
@@ -358,6 +366,7 @@ def test_state_never_outlives_a_request(tmp_path):
 
     with serve(write_saved_model(tmp_path / "counter", build)) as server:
         for _ in range(2):
+            assert server.ok(":predict", {"signature_name": "peek", "inputs": {}}) == {"outputs": 10}
             assert server.ok(":predict", {"signature_name": "add", "inputs": 5}) == {"outputs": 15}
             assert server.ok(":predict", {"signature_name": "peek", "inputs": {}}) == {"outputs": 10}
         assert '"serving_default" not found' in server.error(":predict", {"inputs": 5})
