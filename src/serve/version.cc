@@ -78,17 +78,31 @@ void Version::prepare(const Signature& signature, const ShouldStop& should_stop)
       const Entry entry = engine_.portable_entry(signature);
       traits_[&signature] = {find_obstacle_to_batching(entry),
                              is_elementwise(entry) && takes_single_elements(signature.inputs[0].shape),
-                             example_feature_types(*entry.graph)};
+                             example_feature_types(*entry.graph),
+                             (entry.graph->effects() & (kWritesState | kRandom)) == 0};
     }
     engine_.graph(signature);
     std::vector<Tensor> feeds;
     for (const ArraySpec& input : signature.inputs)
       feeds.push_back(input.has_fallback() ? Tensor() : trial_input(input));
     run(signature, std::move(feeds), [&] { return should_stop() || Clock::now() > deadline; });
+    if (is_default) passed_trial_ = true;
   } catch (const Error& error) {
     // A sound model may well refuse made-up inputs, or never finish with them.
     const bool is_broken = error.fault() == Fault::unsupported || error.fault() == Fault::internal;
     if ((is_broken && is_default) || should_stop()) throw;
+    if (is_default && error.fault() == Fault::bad_input) trial_refusal_ = error;
+  }
+}
+
+void Version::require_as_sound_as(const Version& other) const {
+  const auto is_same = [](const ArraySpec& a, const ArraySpec& b) {
+    return a.name == b.name && a.dtype == b.dtype && a.shape == b.shape;
+  };
+  if (trial_refusal_ && other.passed_trial_ &&
+      std::ranges::equal(engine_.signature().inputs, other.engine_.signature().inputs, is_same)) {
+    fail("{}; version {} ran on the same made-up inputs. To serve this one all the same, restart the server",
+         trial_refusal_->what(), other.number_);
   }
 }
 
@@ -117,9 +131,23 @@ std::vector<Tensor> Version::run(const Signature& signature, std::vector<Tensor>
       !compatible(feeds[0].shape(), signature.inputs[0].shape)) {
     return run_by_elements(signature, feeds[0], should_stop);
   }
-  SessionState fresh;
-  return engine_.run(signature, std::move(feeds),
-                     {.session = &fresh, .should_stop = should_stop, .best_score = best_score});
+  std::unique_ptr<SessionState> session = take_clean_session();
+  std::vector<Tensor> results =
+      engine_.run(signature, std::move(feeds),
+                  {.session = session.get(), .should_stop = should_stop, .best_score = best_score});
+  if (traits(signature).only_reads_state) {
+    const std::lock_guard lock(mutex_);
+    clean_sessions_.push_back(std::move(session));
+  }
+  return results;
+}
+
+std::unique_ptr<SessionState> Version::take_clean_session() const {
+  const std::lock_guard lock(mutex_);
+  if (clean_sessions_.empty()) return std::make_unique<SessionState>();
+  std::unique_ptr<SessionState> session = std::move(clean_sessions_.back());
+  clean_sessions_.pop_back();
+  return session;
 }
 
 // TensorFlow Serving does not hold a feed to its declared shape, and its own examples rely on that.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <mutex>
 
 #include "api/pictures.h"
 #include "serve/options.h"
@@ -22,6 +23,9 @@ class Version {
   const ClassNames& class_names() const { return names_; }
   const std::string& metadata() const { return metadata_; }
 
+  // Fails if its default signature refused the same made-up inputs that the other's ran on.
+  void require_as_sound_as(const Version& other) const;
+
   // The default one for an empty name.
   const Signature& signature(std::string_view name) const;
   // Why requests for the signature run one by one; nothing if they may run together.
@@ -41,12 +45,14 @@ class Version {
     std::optional<std::string> obstacle = "its graph cannot be examined";
     bool is_elementwise = false;
     std::map<std::string, DType> feature_types;
+    bool only_reads_state = false;
   };
 
   const Traits& traits(const Signature& signature) const;
   void prepare(const Signature& signature, const ShouldStop& should_stop);
   std::vector<Tensor> run_by_elements(const Signature& signature, const Tensor& feed,
                                       const ShouldStop& should_stop) const;
+  std::unique_ptr<SessionState> take_clean_session() const;
 
   int64_t number_;
   const Options& options_;
@@ -56,6 +62,12 @@ class Version {
   bool has_default_ = true;
   std::string metadata_;
   std::map<const Signature*, Traits> traits_;
+  bool passed_trial_ = false;  // these two are of the default signature
+  std::optional<Error> trial_refusal_;
+
+  // Those that no run has written to, as a new one must fill the model's tables again.
+  mutable std::vector<std::unique_ptr<SessionState>> clean_sessions_;
+  mutable std::mutex mutex_;  // guards them
 };
 
 }  // namespace thaw::core::serve

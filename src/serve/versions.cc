@@ -65,6 +65,9 @@ bool is_own_log(const struct stat& file) {
 std::string stamp_of(const std::string& path) {
   std::string stamp;
   std::vector<fs::path> files{path};
+  if (has_ending(files[0], {".xml"})) {
+    for (const char* weights : {".bin", ".BIN"}) files.push_back(fs::path(path).replace_extension(weights));
+  }
   for (size_t i = 0; i < files.size() && i < kMostStampedFiles; ++i) {
     struct stat status{};
     if (stat(files[i].c_str(), &status) != 0 || is_own_log(status)) continue;
@@ -172,6 +175,7 @@ bool Versions::try_to_load(int64_t number, const std::string& path, const Stamp&
     version = std::make_shared<Version>(number, is_numbered_ ? model_in(path) : path, options_, should_stop);
     // With nothing else to serve, the next look will load it again.
     require(!current_ || stamp_of(path) == stamp, "its files changed while it was read");
+    if (current_ && number >= current_->number()) version->require_as_sound_as(*current_);
   } catch (const Error& error) {
     failure = error;
   } catch (const std::exception& error) {

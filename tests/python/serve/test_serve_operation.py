@@ -310,6 +310,35 @@ def test_a_file_that_is_replaced_is_loaded_again(tmp_path):
         eventually(lambda: server.ok(":predict", ONE) == {"predictions": [-1]})
 
 
+@pytest.mark.thorough
+def test_new_weights_beside_an_ir_are_loaded(tmp_path):
+    for name, offset in ("old", 10.0), ("new", 20.0):
+        graph = small_models.write_graph(
+            tmp_path / f"{name}.pb", lambda offset=offset: v1.placeholder(tf.float32, [None]) + offset
+        )
+        command("convert", graph, "-o", tmp_path / f"{name}.xml")
+    with serve(tmp_path / "old.xml", POLL) as server:
+        assert server.ok(":predict", ONE) == {"predictions": [11]}
+        (tmp_path / "new.bin").rename(tmp_path / "old.bin")
+        eventually(lambda: server.ok(":predict", ONE) == {"predictions": [21]})
+
+
+@pytest.mark.thorough
+def test_a_version_that_fails_where_the_old_one_ran_takes_no_traffic(model, tmp_path):
+    def diverged():
+        x = v1.placeholder(tf.float32, [None])
+        y = tf.debugging.check_numerics(x + tf.Variable(float("nan")), "diverged")
+        return {"serving_default": ({"x": x}, {"y": y})}
+
+    base = shutil.copytree(model, tmp_path / "base" / "1").parent
+    with serve(base, POLL) as server:
+        write_saved_model(tmp_path / "new", diverged).rename(base / "2")
+        eventually(lambda: states(server).get("2", ("LOADING",))[0] != "LOADING")
+        assert states(server) == {"2": ("END", "INVALID_ARGUMENT"), "1": ("AVAILABLE", "OK")}
+        assert "diverged" in server.log()
+        assert server.ok(":predict", ONE) == {"predictions": [11]}
+
+
 def test_it_does_not_start_without_a_version(tmp_path):
     (tmp_path / "1").mkdir()
     small_models.unknown_ops(tmp_path / "1").rename(tmp_path / "1" / "model.pb")
