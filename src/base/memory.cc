@@ -25,7 +25,8 @@ void* allocate_aligned(size_t bytes) {
           machine_bytes >> 20);
   const size_t alignment = bytes >= kHugePage ? kHugePage : kCacheLine;
   void* block = nullptr;
-  if (posix_memalign(&block, alignment, bytes) != 0) panic("out of memory, needing {} MB more", bytes >> 20);
+  require(posix_memalign(&block, alignment, bytes) == 0,
+          "out of memory, needing {} MB more; give the process more, or use a smaller input", bytes >> 20);
   // Huge pages mean fewer faults at load and fewer TLB misses while weights stream.
   if (alignment == kHugePage) madvise(block, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
   return block;

@@ -51,7 +51,8 @@ int run_command(int count, char** words) {
     if (error.fault() == Fault::bad_input) return kBadInput;
     return error.fault() == Fault::unsupported ? kUnsupported : kFault;
   } catch (const std::bad_alloc&) {
-    notify("out of memory");
+    notify("out of memory; give the process more, or use a smaller input");
+    return kBadInput;
   } catch (const std::exception& error) {
     notify(fmt::format("internal error: {}", printable(error.what())));
   }

@@ -16,6 +16,7 @@ namespace thaw::core {
 namespace {
 
 constexpr int64_t kMaxFieldWidth = 1 << 16;
+constexpr size_t kLongestNumber = 320;  // before any digits of precision
 
 bool parse(const std::string& text, float& number) { return absl::SimpleAtof(text, &number); }
 bool parse(const std::string& text, double& number) { return absl::SimpleAtod(text, &number); }
@@ -47,10 +48,14 @@ std::string printf_format(const Attrs& attrs, DType dtype) {
 
 void run_as_string(KernelCall& k) {
   const std::string format = printf_format(k.attrs, k[0].dtype());
-  const auto print = [&](const absl::FormatArg& value) {
-    std::string text;
-    if (!absl::FormatUntyped(&text, absl::UntypedFormatSpec(format), {value})) panic("bad format {}", format);
-    return text;
+  std::string buffer;
+  const auto print = [&](const absl::FormatArg& value, size_t longest = kLongestNumber) {
+    // Abseil appends in a destructor, where a lack of memory would end the process.
+    buffer.clear();
+    buffer.reserve(longest + kMaxFieldWidth);
+    if (!absl::FormatUntyped(&buffer, absl::UntypedFormatSpec(format), {value}))
+      panic("bad format {}", format);
+    return buffer;
   };
   const bool is_boolean = k[0].dtype() == DType::boolean;
   const Tensor x = widened(k[0]);
@@ -58,6 +63,8 @@ void run_as_string(KernelCall& k) {
     std::ranges::transform(x.elements<T>(), k.output().data<std::string>(), [&](const T& value) {
       if constexpr (std::is_same_v<T, Complex128>) {
         return "(" + print(absl::FormatArg(value.real())) + "," + print(absl::FormatArg(value.imag())) + ")";
+      } else if constexpr (std::is_same_v<T, std::string>) {
+        return print(absl::FormatArg(value), value.size());
       } else {
         return is_boolean ? std::string(value == T{} ? "false" : "true") : print(absl::FormatArg(value));
       }

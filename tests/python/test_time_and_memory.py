@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import resource
 from pathlib import Path
 
 import numpy as np
@@ -69,6 +70,18 @@ def test_timeout_ends_tensorflow_and_removes_its_folder(tmp_path):
 def test_a_tensor_past_the_limit_is_refused(size):
     message = command_error("run", model_of(filled), "x.npy", "--max-memory", size)
     assert "the memory limit of 256 MiB is passed: a tensor of" in message and "raise --max-memory" in message
+
+
+@pytest.mark.parametrize(
+    "build",
+    [lambda x: tf.fill([1 << 29], x), lambda x: tf.strings.as_string(tf.fill([1 << 18], x), width=1 << 13)],
+    ids=["a tensor", "strings"],
+)
+def test_a_limit_of_the_system_is_an_error_too(build):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_DATA, (64 << 20, 64 << 20))
+
+    assert "out of memory" in command_error("run", model_of(build), "x.npy", "--threads=1", preexec_fn=limit)
 
 
 def test_memory_outside_tensors_counts():
