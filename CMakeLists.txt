@@ -7,6 +7,7 @@ cmake_dependent_option(THAW_BUILD_PYTHON "Build the Python package" ON "NOT THAW
 cmake_dependent_option(THAW_BUILD_TESTS "Build the C++ tests" ON "NOT THAW_RUNTIME_ONLY" OFF)
 cmake_dependent_option(THAW_BUILD_CUDA "Build the module for NVIDIA GPUs, if the toolkit and cuDNN are found" ON
                        "NOT THAW_RUNTIME_ONLY;NOT CMAKE_CROSSCOMPILING" OFF)
+option(THAW_SANITIZE "Build with AddressSanitizer, UBSan and libFuzzer, which needs Clang" OFF)
 
 include(GNUInstallDirs)
 include(cmake/settings.cmake)
@@ -45,4 +46,10 @@ if(THAW_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)
   add_subdirectory(benchmarks)
+endif()
+if(THAW_BUILD_TESTS OR THAW_SANITIZE)
+  add_subdirectory(tests/fuzz)
+endif()
+if(THAW_SANITIZE)
+  include(cmake/sanitize.cmake)
 endif()

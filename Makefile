@@ -11,18 +11,21 @@
 #   make test-release  installs in every way, also into a bare Debian; takes minutes, and needs root
 #   make gpu-check     packs all that a machine with a GPU needs to check Thaw, in dist/
 #   make tsan          the concurrency tests under ThreadSanitizer
+#   make sanitize      the unfolded corpus and the fuzzers' findings under AddressSanitizer and UBSan
+#   make fuzz          runs each fuzzer for ten minutes; takes TARGETS="onnx keras" and DURATION=60
 #   make lint          the linters alone
 #   make format        formats the C++ and Python sources in place
 #   make bench         compares Thaw with other engines; takes ARGS="--models resnet50 --threads 4"
 #   make clean         removes all that was built
 
 JOBS ?= $(shell nproc)
+DURATION ?= 600
 
 DEMO = demo/retinanet.h5 demo/shapes.png
 ARM_THAW = qemu-aarch64 -L build/aarch64/sysroot build/aarch64/thaw
 WHEEL_VENV = $(if $(PYTHON),build/venv-$(notdir $(PYTHON)),.venv)
 
-.PHONY: all demo wheel arm test quick slow tsan test-arm test-release gpu-check lint format bench clean with-tests
+.PHONY: all demo wheel arm test quick slow tsan sanitized sanitize fuzz test-arm test-release gpu-check lint format bench clean with-tests
 .NOTPARALLEL:
 
 # Configures and builds. The argument, ON or OFF, says whether that includes the C++ tests.
@@ -91,6 +94,23 @@ gpu-check: with-tests
 tsan: with-tests
 	cmake --build build --parallel $(JOBS) --target tsan_test
 	setarch -R build/tests/cpp/tsan_test --gtest_brief=1 --gtest_filter='-*Fork*'
+
+sanitized:
+	@scripts/install build test fuzz
+	cmake -S . -B build/sanitize -G Ninja --log-level=WARNING -DCMAKE_CXX_COMPILER=clang++-19 \
+	  -DTHAW_SANITIZE=ON -DTHAW_BUILD_PYTHON=OFF -DTHAW_BUILD_TESTS=OFF -DTHAW_BUILD_CUDA=OFF
+	cmake --build build/sanitize --parallel $(JOBS) --target thaw thaw_fuzzer
+
+sanitize: sanitized
+	build/sanitize/fuzzer tests/data/findings/*
+	@scripts/test-corpus build/sanitize/thaw THAW_NO_FOLD=1
+
+fuzz: sanitized build/sanitize/seeds
+	scripts/fuzz --seconds $(DURATION) $(TARGETS)
+
+build/sanitize/seeds: | with-tests
+	PYTHONPATH=tests/fuzz .venv/bin/python -m pytest -p seeds --seeds $@.new -m 'not slow'
+	mv $@.new $@
 
 # clang-tidy needs the build's compile commands and generated headers.
 lint: with-tests

@@ -10,6 +10,7 @@
 #include "base/budget.h"
 #include "base/error.h"
 #include "base/fork_safe_mutex.h"
+#include "base/sanitizer.h"
 
 namespace thaw::core {
 namespace {
@@ -44,7 +45,7 @@ std::shared_ptr<void> allocate_bytes(size_t bytes) {
 }
 
 std::shared_ptr<void> reserve_bytes(size_t bytes) {
-  if (bytes <= kSmallBytes) {
+  if (bytes <= kSmallBytes && !kIsSanitized) {
     return std::make_shared_for_overwrite<std::max_align_t[]>(bytes / sizeof(std::max_align_t) + 1);
   }
   return {allocate_aligned(bytes), std::free};
@@ -110,7 +111,7 @@ struct BufferPool::Shelves {
 BufferPool::BufferPool() : shelves_(std::make_shared<Shelves>()) {}
 
 std::shared_ptr<void> BufferPool::allocate(size_t bytes) const {
-  if (bytes < kPooledBytes) return allocate_bytes(bytes);
+  if (bytes < kPooledBytes || kIsSanitized) return allocate_bytes(bytes);
   Shelves::Block block = shelves_->take(bytes);
   return {block.data.release(), [pool = std::weak_ptr(shelves_), size = block.bytes,
                                  charge = std::move(block.charge)](void* data) mutable {

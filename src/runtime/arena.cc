@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "base/memory.h"
+#include "base/sanitizer.h"
 
 namespace thaw::core {
 namespace {
@@ -40,7 +41,7 @@ size_t bytes_to_place(const Value& value) {
   if (!is_plain(type.dtype) || !type.shape.is_static()) return 0;
   const size_t bytes =
       round_up(type.shape.size() * static_cast<int64_t>(element_size(type.dtype)), kCacheLine);
-  return bytes <= kLargestPlaced ? bytes : 0;
+  return bytes <= kLargestPlaced && !kIsSanitized ? bytes : 0;
 }
 
 struct Tenant {

@@ -13,6 +13,7 @@
 #include "base/fork_safe_mutex.h"
 #include "base/memory.h"
 #include "base/parallel.h"
+#include "base/sanitizer.h"
 #include "base/shape.h"
 
 namespace thaw::core::cpu {
@@ -81,7 +82,7 @@ void give_back(Slab& slab, int64_t begin, int64_t end) {
 
 std::shared_ptr<void> allocate_weights(size_t bytes) {
   const int64_t size = round_up(static_cast<int64_t>(bytes), kCacheLine);
-  if (size < kSmallBytes) return allocate_bytes(bytes);
+  if (size < kSmallBytes || kIsSanitized) return allocate_bytes(bytes);
 
   const std::shared_ptr<void> charge = MemoryBudget::charge(bytes);
   static std::weak_ptr<Slab> current;

@@ -33,8 +33,8 @@ DType number_type(const ElementType& type) {
   };
   if (type.kind == kOpaque && type.size == 2) return DType::bfloat16;  // which numpy lacks
   Cursor details(type.details);
-  const bool uses_every_bit =
-      type.kind <= kFloat && details.number(2) == 0 && details.number(2) == 8 * type.size;
+  const bool uses_every_bit = (type.kind == kInteger || type.kind == kFloat) && details.number(2) == 0 &&
+                              details.number(2) == 8 * type.size;
   if (uses_every_bit && type.kind == kFloat) {
     details.skip(1);
     const uint64_t exponent_bits = details.number(1);

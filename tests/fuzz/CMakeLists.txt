@@ -1,0 +1,26 @@
+# Every build with tests compiles all of this. Only the one under the sanitizers links it with libFuzzer.
+
+add_library(thaw_bundle STATIC bundle.cc)
+target_link_libraries(thaw_bundle PUBLIC thaw_serve)
+target_include_directories(thaw_bundle PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+
+find_library(LEVELDB leveldb REQUIRED)
+add_library(thaw_mutator STATIC edits.cc mutator.cc)
+target_link_libraries(thaw_mutator PUBLIC thaw_bundle PRIVATE ${LEVELDB})
+
+if(THAW_SANITIZE)
+  add_executable(thaw_fuzzer fuzzer.cc)
+  target_link_options(thaw_fuzzer PRIVATE -fsanitize=fuzzer)
+  set_target_properties(thaw_fuzzer PROPERTIES OUTPUT_NAME fuzzer RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+else()
+  add_library(thaw_fuzzer OBJECT fuzzer.cc)
+  find_package(GTest REQUIRED)
+  add_executable(fuzz_test fuzz_test.cc)
+  target_link_libraries(fuzz_test PRIVATE thaw_mutator GTest::gtest_main)
+  target_compile_definitions(fuzz_test PRIVATE CHECKOUT="${PROJECT_SOURCE_DIR}")
+  add_test(NAME fuzz COMMAND fuzz_test --gtest_brief=1)
+  foreach(target thaw_bundle thaw_mutator thaw_fuzzer fuzz_test)
+    target_compile_options(${target} PRIVATE -O0)
+  endforeach()
+endif()
+target_link_libraries(thaw_fuzzer PRIVATE thaw_mutator)
