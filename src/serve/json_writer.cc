@@ -51,6 +51,11 @@ Tensor widened(std::string_view name, const Tensor& tensor) {
   return is_integer(dtype) && dtype != DType::uint64 ? convert(tensor, DType::int64) : tensor;
 }
 
+void require_within(double bytes, size_t most_bytes) {
+  require(bytes <= static_cast<double>(most_bytes),
+          "the answer would be more than {} bytes; send less at once", most_bytes);
+}
+
 }  // namespace
 
 void write_text(std::string& out, std::string_view text) {
@@ -58,11 +63,16 @@ void write_text(std::string& out, std::string_view text) {
 }
 
 TensorWriter::TensorWriter(std::string_view name, const Tensor& tensor, size_t most_bytes)
-    : tensor_(widened(name, tensor)), is_binary_(name.ends_with("_bytes")), most_bytes_(most_bytes) {}
+    : tensor_(widened(name, tensor)), is_binary_(name.ends_with("_bytes")), most_bytes_(most_bytes) {
+  // An empty tensor costs its sender nothing, however many empty lists it is written as.
+  double lists = 1;
+  for (int axis = 0; axis < tensor.rank() && tensor.dim(axis) > 0; ++axis)
+    lists *= static_cast<double>(tensor.dim(axis));
+  require_within(lists * 3, most_bytes);
+}
 
 void TensorWriter::write_from(std::string& out, int axis) {
-  require(out.size() <= most_bytes_, "the answer would be more than {} bytes; send less at once",
-          most_bytes_);
+  require_within(static_cast<double>(out.size()), most_bytes_);
   if (axis == tensor_.rank()) return write_element(out, next_++);
   out += '[';
   for (int64_t i = 0, length = tensor_.dim(axis); i < length; ++i) {

@@ -304,7 +304,6 @@ def test_arrays(server):
     assert "unpacks to more" in server.error(":predict", npz(np.savez_compressed, x=np.zeros(2**18)))
 
 
-@pytest.mark.thorough
 def test_an_answer_has_a_limit_too(server):
     body, headers = npz(x=np.zeros((10**12, 0), bool)), {"Accept": "application/json"}
     assert "send less at once" in server.error(":predict?signature_name=bool", body, headers)
