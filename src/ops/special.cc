@@ -35,11 +35,23 @@ double incomplete_beta(double a, double b, double x) {
   return math::betainc(a, b, x);
 }
 
+// At a pole, Eigen casts the order to an integer to see whether it is even, as all that are too large for one
+// are.
+bool is_huge_order_at_pole(double order, double x) { return order >= 0x1p62 && x <= 0 && x == std::floor(x); }
+
+double polygamma(double order, double x) {
+  return is_huge_order_at_pole(order, x) ? INFINITY : math::polygamma(order, x);
+}
+
+double zeta(double order, double x) {
+  return is_huge_order_at_pole(order, x) ? INFINITY : math::zeta(order, x);
+}
+
 constexpr Function kFunctions[] = {
     {"gammaln", 1, [](const Arguments& x) { return math::lgamma(x[0]); }},
     {"digamma", 1, [](const Arguments& x) { return x[0] == 0 ? -INFINITY : math::digamma(x[0]); }},
-    {"polygamma", 2, [](const Arguments& x) { return math::polygamma(x[0], x[1]); }},
-    {"zeta", 2, [](const Arguments& x) { return math::zeta(x[0], x[1]); }},
+    {"polygamma", 2, [](const Arguments& x) { return polygamma(x[0], x[1]); }},
+    {"zeta", 2, [](const Arguments& x) { return zeta(x[0], x[1]); }},
     {"gammainc", 2, [](const Arguments& x) { return math::igamma(x[0], x[1]); }},
     {"gammaincc", 2, [](const Arguments& x) { return math::igammac(x[0], x[1]); }},
     {"betainc", 3, [](const Arguments& x) { return incomplete_beta(x[0], x[1], x[2]); }},

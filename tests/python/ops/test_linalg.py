@@ -128,6 +128,7 @@ SPECIAL_FUNCTIONS = [
         for op in ["Igamma", "Igammac", "Zeta"]
     ),
     *(Case(op, EDGES[:, None], EDGES) for op in ["Igamma", "Igammac", "Zeta"]),
+    *(Case(op, np.float32([[3e38], [np.inf]]), np.float32([0, -1])) for op in ["Polygamma", "Zeta"]),
     Case("Polygamma", np.float32([[0], [1], [3], [1.5]]), floats(6, low=0.1, high=9)),
     Case("Betainc", floats(9, low=0.1, high=9), floats(9, low=0.1, high=9), floats(9, low=0, high=1)),
     Case("Betainc", np.float32(2), np.float32(0.5), EDGES),
