@@ -108,8 +108,9 @@ sanitize: sanitized
 fuzz: sanitized build/sanitize/seeds
 	scripts/fuzz --seconds $(DURATION) $(TARGETS)
 
+# Only what the tests load matters here, not whether they pass.
 build/sanitize/seeds: | with-tests
-	PYTHONPATH=tests/fuzz .venv/bin/python -m pytest -p seeds --seeds $@.new -m 'not slow'
+	-PYTHONPATH=tests/fuzz .venv/bin/python -m pytest -p seeds --seeds=$@.new -m 'not slow'
 	mv $@.new $@
 
 # clang-tidy needs the build's compile commands and generated headers.
