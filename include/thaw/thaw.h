@@ -186,7 +186,7 @@ struct Options {
   std::optional<double> max_error{};
   std::string device = "cpu";
   std::optional<size_t> workspace{};  // on a GPU, the most bytes of scratch memory for one layer
-  int threads = 0;  // 0 for the cores that this process may use
+  int threads = 0;                    // 0 for the cores that this process may use
   // The most bytes that the model's tensors take at one time, with the outputs that the caller still holds.
   std::optional<size_t> max_memory{};
   std::optional<std::chrono::duration<double>> timeout{};  // of loading; a run has its own

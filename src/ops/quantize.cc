@@ -78,16 +78,4 @@ Attrs Levels::attrs() const { return {{"scale", double{scale}}, {"zero_point", i
 Val quantize(Val x, const Levels& levels) { return build(op::quantize, {x}, levels.attrs()); }
 Val dequantize(Val x, const Levels& levels) { return build(op::dequantize, {x}, levels.attrs()); }
 
-Val decompose_quantization(const Node& node, Builder& builder) {
-  if (!node.is(op::quantize) && !node.is(op::dequantize) && !node.is(op::widen_weights)) return {};
-  const Val x(builder, node.input(0));
-  const Val wide = cast(x, DType::float32);
-  if (node.is(op::widen_weights))
-    return node.inputs().size() == 1 ? wide : wide * Val(builder, node.input(1));
-  const Levels levels = Levels::of(node.attrs());
-  if (node.is(op::dequantize)) return (wide - levels.zero_point) * levels.scale;
-  const Val level = round(x / levels.scale) + levels.zero_point;
-  return cast(select(greater(level, 0), minimum(level, Levels::kHighest), 0), DType::uint8);
-}
-
 }  // namespace thaw::core

@@ -42,7 +42,4 @@ struct Levels {
 Val quantize(Val x, const Levels& levels);
 Val dequantize(Val x, const Levels& levels);
 
-// The result of a node of any of the three ops, from casts and arithmetic; unset for any other node.
-Val decompose_quantization(const Node& node, Builder& builder);
-
 }  // namespace thaw::core

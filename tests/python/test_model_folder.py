@@ -99,6 +99,14 @@ def test_a_folder_of_links_reaches_only_what_its_main_file_could(kind, layout):
         thaw.load(folder / name)
 
 
+def test_a_linked_list_of_checkpoints_is_not_read(originals, in_scratch_folder):
+    shutil.copytree(originals / "checkpoint", "model")
+    Path("outside").write_text("model_checkpoint_path: cannot be parsed")
+    Path("model/checkpoint").unlink()
+    Path("model/checkpoint").symlink_to("../outside")
+    assert_runs("model")
+
+
 def test_linked_variables_are_read_only_if_the_user_names_them(originals, in_scratch_folder):
     os.mkdir("model")
     shutil.copy(originals / "saved_model/saved_model.pb", "model")

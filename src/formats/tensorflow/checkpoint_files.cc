@@ -54,8 +54,16 @@ std::string latest_checkpoint(const fs::path& state_file) {
   return is_checkpoint(prefix) ? prefix : "";
 }
 
+// A link may lead out of the folder, so a search does not look into one.
+bool is_link(const fs::path& file) {
+  std::error_code error;
+  return fs::is_symlink(file, error);
+}
+
 std::string checkpoint_in(const fs::path& folder) {
-  if (std::string latest = latest_checkpoint(folder / "checkpoint"); !latest.empty()) return latest;
+  if (const fs::path state_file = folder / "checkpoint"; !is_link(state_file)) {
+    if (std::string latest = latest_checkpoint(state_file); !latest.empty()) return latest;
+  }
   if (const fs::path exported = folder / kOwnCheckpoint; is_checkpoint(exported)) return exported;
   const Strings found = checkpoints_in(folder);
   require(!found.empty(), "the folder {} holds no checkpoint", quote(folder.string()));
@@ -78,7 +86,8 @@ bool is_data_shard(std::string_view file) { return !without_ending(file, kDataSh
 Strings checkpoints_in(const std::string& folder) {
   std::set<std::string> found;
   for (const std::string& file : files_in(folder)) {
-    if (checkpoint_prefix(file) != file || SortedTable::is_table(file)) found.insert(checkpoint_prefix(file));
+    if (checkpoint_prefix(file) != file || (!is_link(file) && SortedTable::is_table(file)))
+      found.insert(checkpoint_prefix(file));
   }
   return {found.begin(), found.end()};
 }

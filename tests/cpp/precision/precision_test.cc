@@ -216,26 +216,6 @@ TEST_F(Precision, RoundingKeepsTheSumOfEachWindow) {
   }
 }
 
-TEST_F(Precision, DecompositionsGiveTheSameBits) {
-  Tensor x = random_.floats({40, 8}, -3, 3);
-  x.data<float>()[0] = NAN;
-  const auto make = [&](bool decomposes) {
-    return make_graph([&](Builder& b) {
-      const auto done = [&](Val y) {
-        return decomposes ? decompose_quantization(*y.value()->producer(), b) : y;
-      };
-      const Val input = float_input(b, x.shape());
-      const Val levels = done(quantize(input, {0.017F, 99}));
-      return Vals{levels, done(dequantize(levels, {0.017F, 99})),
-                  done(build(op::widen_weights, {cast(input, DType::float16)})),
-                  done(build(op::widen_weights, {bitcast(levels, DType::int8), b.constant(x.row(1))}))};
-    });
-  };
-  const std::vector<Tensor> expected = run_plainly(*make(false), {x});
-  const std::vector<Tensor> got = run_plainly(*make(true), {x});
-  for (size_t i = 0; i < got.size(); ++i) EXPECT_TRUE(agree(got[i], expected[i], 0));
-}
-
 TEST_F(Precision, LargeWeightsAndTablesStayInHalfPrecision) {
   build_graph({3, 64}, [&](Val x) {
     Builder& b = x.builder();

@@ -124,13 +124,13 @@ def test_node_tests_pass_for_every_claimed_op():
 
 
 def test_the_manual_lists_the_ops():
-    """THAW_UPDATE_DOCS=1 writes the lists."""
+    """THAW_WRITE_DOCS=1 writes the lists."""
     text = current = DOCS.read_text()
     for heading, ops in zip(("Supported ops", "Other ops"), claimed_ops("."), strict=True):
         listing = textwrap.fill(" ".join(ops), 110)
         pattern = rf"(### {heading}\n.*?```text\n).*?(\n```)"
         current, count = re.subn(pattern, rf"\g<1>{listing}\g<2>", current, count=1, flags=re.DOTALL)
         assert count == 1
-    if os.environ.get("THAW_UPDATE_DOCS") == "1":
+    if os.environ.get("THAW_WRITE_DOCS") == "1":
         DOCS.write_text(text := current)
     assert text == current
