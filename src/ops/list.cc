@@ -1,7 +1,9 @@
 #include "ops/list.h"
 
 #include <numeric>
+#include <utility>
 
+#include "base/budget.h"
 #include "ops/list_elements.h"
 
 namespace thaw::core {
@@ -16,6 +18,7 @@ struct List : Object {
     require(length >= 0, "a list cannot have {} elements", length);
     require(length <= greatest_length, "a list would have {} elements, and its limit is {}", length,
             greatest_length);
+    if (std::cmp_greater(length, slots.capacity())) charge = MemoryBudget::charge(length * sizeof(Tensor));
     slots.resize(length);
   }
 
@@ -60,6 +63,7 @@ struct List : Object {
   bool grows = false;
   int64_t greatest_length = kMaxLength;
   std::vector<Tensor> slots;
+  std::shared_ptr<void> charge;  // for the slots: the longest list has 2.4 GB of them
 };
 
 Shape shape_in(const Tensor& operand) {
