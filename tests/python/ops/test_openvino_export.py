@@ -55,7 +55,7 @@ def is_written_right(case, known, path):
         warnings.simplefilter("always")
         if not (sample := write(case, known, path)):
             return False
-    if any("with one group" in str(warning.message) for warning in caught):
+    if known != "shapes" and any("with one group" in str(warning.message) for warning in caught):
         return False  # a feed with more groups may crash OpenVINO
     feed, answers = sample
     engines = {"Thaw": thaw.load(path).run}
