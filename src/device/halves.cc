@@ -1,5 +1,8 @@
 #include "device/halves.h"
 
+#include "ops/layer_norm.h"
+#include "ops/lrn.h"
+#include "ops/reduce.h"
 #include "ops/shape.h"
 
 namespace thaw::core::device {
@@ -11,6 +14,12 @@ using Values = std::unordered_set<const Value*>;
 constexpr size_t kFollowingOperands = 3;
 
 bool is_float32(const Value* value) { return value->type.dtype == DType::float32; }
+
+// Training leaves the scale of what is normalised free, so it may be far beyond float16. A normalisation that
+// is spelled out begins with a reduction.
+bool may_normalise(const Node& node) {
+  return node.is(op::layer_norm) || node.is(op::reduce) || node.is(op::softmax) || node.is(op::lrn);
+}
 
 class Finder {
  public:
@@ -58,7 +67,7 @@ class Finder {
   bool all_users_lead_to(const Value* value, const Values& known, Halves most) const {
     return std::ranges::all_of(value->users(), [&](const Node* user) {
       const Halves halves = halves_of(*user);
-      if (halves == Halves::never) return user->is(op::shape_of);
+      if (halves == Halves::never || may_normalise(*user)) return user->is(op::shape_of);
       for (size_t i = 0; i < user->inputs().size(); ++i) {
         const bool is_on_host = i < 64 && (placement_.device_op(*user)->on_host >> i & 1);
         if (user->input(i) == value && (is_on_host || (halves == Halves::follows && i >= kFollowingOperands)))

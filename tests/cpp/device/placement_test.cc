@@ -110,14 +110,14 @@ TEST(Placement, CountsALoopsStepsOnTheHost) {
   EXPECT_TRUE(Placement(*graph).crossings().empty());
 }
 
+Val layer(Val x, float largest_weight = 0.2F) {
+  Builder& b = x.builder();
+  const Tensor weights = Random(b.graph().nodes().size()).floats({64, 64}, -largest_weight, largest_weight);
+  return relu(matmul(x, build(op::widen_weights, {b.constant(convert(weights, DType::float16))})));
+}
+
 TEST(Halves, AreWhatLiesBetweenLayersAndNeverWhatLeavesThem) {
-  const auto layer = [](Val x) {
-    Builder& b = x.builder();
-    const Tensor weights =
-        convert(Random(b.graph().nodes().size()).floats({64, 64}, -0.2, 0.2), DType::float16);
-    return relu(matmul(x, build(op::widen_weights, {b.constant(weights)})));
-  };
-  const auto body = [&](Builder& b) {
+  const auto body = [](Builder& b) {
     const Val shared = layer(layer(float_input(b, {8, 64})));
     return Vals{shared * 1e5, layer(shared)};
   };
@@ -127,6 +127,15 @@ TEST(Halves, AreWhatLiesBetweenLayersAndNeverWhatLeavesThem) {
   ASSERT_EQ(halves.size(), 1);
   EXPECT_EQ((*halves.begin())->producer()->input(0), graph.parameter(0));
   check(body, {.tolerance = 4e-3});
+}
+
+TEST(Halves, AreNotWhatIsNormalised) {
+  check(
+      [](Builder& b) {
+        const Val huge = layer(float_input(b, {8, 64}) * 1e3, 1e3);
+        return Vals{layer(huge / reduce(Reduction::max, huge, Ints{1}, true))};
+      },
+      {.tolerance = 4e-3});
 }
 
 }  // namespace
