@@ -2,6 +2,7 @@
 #include <deque>
 #include <map>
 
+#include "base/budget.h"
 #include "base/convert.h"
 #include "base/parallel.h"
 #include "ops/ctc.h"
@@ -137,7 +138,7 @@ class Beam {
       if (child) child->before = {};
       return;
     }
-    if (!child) child = parent.children[label] = &prefixes_.emplace_back(Prefix{&parent, label});
+    if (!child) child = add_prefix(parent, label);
     if (std::ssize(heap_) == width_) {
       std::ranges::pop_heap(heap_, is_better);
       heap_.back()->now = {};
@@ -148,7 +149,16 @@ class Beam {
     std::ranges::push_heap(heap_, is_better);
   }
 
+  // A beam that is wide enough never prunes, and grows by the number of classes with each step.
+  Prefix* add_prefix(Prefix& parent, int64_t label) {
+    constexpr size_t kChargedAtOnce = 1024;
+    if (prefixes_.size() % kChargedAtOnce == 0)
+      charges_.push_back(MemoryBudget::charge(kChargedAtOnce * sizeof(Prefix)));
+    return parent.children[label] = &prefixes_.emplace_back(Prefix{&parent, label});
+  }
+
   int64_t width_;
+  std::vector<std::shared_ptr<void>> charges_;
   std::deque<Prefix> prefixes_;  // all that were ever in the beam; the empty one first
   std::vector<Prefix*> heap_;    // the beam, with its worst on top
 };
