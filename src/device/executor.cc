@@ -14,8 +14,6 @@ bool is_aligned(const Tensor& tensor) {
   return reinterpret_cast<uintptr_t>(tensor.bytes()) % kAlignment == 0;
 }
 
-bool has_bit(uint64_t bits, size_t i) { return i < 64 && (bits >> i & 1); }
-
 std::vector<Tensor*> addresses_of(std::vector<Tensor>& tensors) {
   std::vector<Tensor*> addresses(tensors.size());
   std::ranges::transform(tensors, addresses.begin(), [](Tensor& tensor) { return &tensor; });

@@ -69,7 +69,7 @@ class Finder {
       const Halves halves = halves_of(*user);
       if (halves == Halves::never || may_normalise(*user)) return user->is(op::shape_of);
       for (size_t i = 0; i < user->inputs().size(); ++i) {
-        const bool is_on_host = i < 64 && (placement_.device_op(*user)->on_host >> i & 1);
+        const bool is_on_host = has_bit(placement_.device_op(*user)->on_host, i);
         if (user->input(i) == value && (is_on_host || (halves == Halves::follows && i >= kFollowingOperands)))
           return false;
       }

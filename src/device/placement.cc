@@ -36,8 +36,6 @@ bool reads_only_sizes(const Node& node) {
   return node.is(op::shape_of) || node.is(op::list_length) || node.is(op::list_shape);
 }
 
-bool has_bit(uint64_t bits, size_t i) { return i < 64 && (bits >> i & 1); }
-
 }  // namespace
 
 uint64_t untouched_operands(const Node& node) {

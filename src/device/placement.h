@@ -14,6 +14,9 @@ enum class Place : uint8_t {
   fewer_copies,
 };
 
+// For sets of operands, such as DeviceOp::on_host. They have none past the 64th.
+inline bool has_bit(uint64_t bits, size_t i) { return i < 64 && (bits >> i & 1); }
+
 // For an op that needs no elements of some operands, because it reads a shape or only passes tensors in and
 // out of a list: the bits of those operands. The host runs it on them wherever they are. Zero for any other
 // op.
