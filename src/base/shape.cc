@@ -136,10 +136,4 @@ Shape broadcast(const Shape& a, const Shape& b) {
   return result;
 }
 
-Ints strides_of(const Shape& shape) {
-  Ints strides(shape.rank(), 1);
-  for (int axis = shape.rank() - 2; axis >= 0; --axis) strides[axis] = strides[axis + 1] * shape[axis + 1];
-  return strides;
-}
-
 }  // namespace thaw::core

@@ -75,8 +75,20 @@ Shape merge(const Shape& a, const Shape& b);
 Shape widen(const Shape& a, const Shape& b);
 // The result of numpy's broadcasting; fails if there is none.
 Shape broadcast(const Shape& a, const Shape& b);
+
+// One number for each axis, without an allocation.
+using PerAxis = std::array<int64_t, kMaxRank>;
+
 // The distance in elements between neighbours along each axis of a row-major tensor.
-Ints strides_of(const Shape& shape);
+inline PerAxis row_major_strides(const Shape& shape) {
+  PerAxis strides{};
+  int64_t stride = 1;
+  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+    strides[axis] = stride;
+    stride *= shape.dims()[axis];
+  }
+  return strides;
+}
 
 }  // namespace thaw::core
 

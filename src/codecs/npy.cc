@@ -117,7 +117,7 @@ Tensor rearranged(std::string_view stored, const Layout& layout) {
   Tensor result = Tensor::allocate(DType::uint8, {std::ssize(stored)});
   std::byte* target = result.bytes();
   if (layout.is_fortran) {
-    const Ints strides = strides_of(layout.shape);
+    const PerAxis strides = row_major_strides(layout.shape);
     Ints index(layout.shape.rank());
     int64_t position = 0;
     for (size_t offset = 0; offset < stored.size(); offset += layout.width) {

@@ -4,7 +4,6 @@
 #include <unordered_map>
 
 #include "base/text.h"
-#include "ir/user_lists.h"
 
 namespace thaw::core {
 namespace {
@@ -54,13 +53,27 @@ Node* Value::produced_by(const OpDef& op) const {
 
 void Value::replace_with(Value* equal) {
   if (equal == this) return;
-  for (Node* user : users_) {
-    *std::ranges::find(user->inputs_, this) = equal;
-    equal->users_.push_back(user);
-  }
-  clear_users(users_);
+  for (size_t i = 0; i < users_.size(); ++i) equal->add_use(*users_[i], input_of_user_[i]);
+  users_.clear();
+  input_of_user_.clear();
   std::ranges::move(marks, std::back_inserter(equal->marks));
   marks.clear();
+}
+
+void Value::add_use(Node& user, uint32_t input) {
+  user.inputs_[input] = this;
+  user.position_among_users_[input] = static_cast<uint32_t>(users_.size());
+  users_.push_back(&user);
+  input_of_user_.push_back(input);
+}
+
+// The last use takes its place.
+void Value::remove_use(uint32_t position) {
+  users_[position] = users_.back();
+  input_of_user_[position] = input_of_user_.back();
+  users_[position]->position_among_users_[input_of_user_[position]] = position;
+  users_.pop_back();
+  input_of_user_.pop_back();
 }
 
 Node::Node(Graph& graph, const OpDef& op, std::vector<Value*> inputs, Attrs attrs, Regions regions)
@@ -78,9 +91,10 @@ Effects Node::effects() const {
 }
 
 void Node::set_inputs(std::vector<Value*> inputs) {
-  for (Value* input : inputs_) remove_user(input->users_, this);
+  for (size_t i = 0; i < inputs_.size(); ++i) inputs_[i]->remove_use(position_among_users_[i]);
   inputs_ = std::move(inputs);
-  for (Value* input : inputs_) input->users_.push_back(this);
+  position_among_users_.resize(inputs_.size());
+  for (uint32_t i = 0; i < inputs_.size(); ++i) inputs_[i]->add_use(*this, i);
 }
 
 void Node::set_output_types(std::vector<Type> types) {

@@ -35,8 +35,13 @@ class Value {
 
  private:
   friend class Node;
+  // Both take constant time, as one constant may be read by every node of a graph.
+  void add_use(Node& user, uint32_t input);
+  void remove_use(uint32_t position);
+
   Node* producer_;
   std::vector<Node*> users_;
+  std::vector<uint32_t> input_of_user_;  // which of each user's inputs this is
 };
 
 // A rewrite never changes what a node computes; it adds another, so marks and types stay true.
@@ -78,6 +83,7 @@ class Node {
   Graph* graph_;
   const OpDef* op_;
   std::vector<Value*> inputs_;
+  std::vector<uint32_t> position_among_users_;  // of each input
   std::vector<std::unique_ptr<Value>> outputs_;
   Attrs attrs_;
   Regions regions_;

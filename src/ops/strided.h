@@ -8,21 +8,7 @@
 
 namespace thaw::core {
 
-// One number for each axis, without an allocation.
-using PerAxis = std::array<int64_t, kMaxRank>;
-
-// The distance in elements between neighbours along each axis of a row-major tensor.
-inline PerAxis row_major_strides(const Shape& shape) {
-  PerAxis strides{};
-  int64_t stride = 1;
-  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
-    strides[axis] = stride;
-    stride *= shape.dims()[axis];
-  }
-  return strides;
-}
-
-// The same, for `shape` as seen from a result of `rank` axes that it is broadcast to: 0 where it repeats.
+// The strides of `shape` as seen from a result of `rank` axes that it is broadcast to: 0 where it repeats.
 PerAxis broadcast_strides(const Shape& shape, int rank);
 
 // The coordinates of an element of a row-major tensor that is not empty.

@@ -180,7 +180,10 @@ DeviceOps layer_rows(const OpDef& core, DeviceKernel (*choose)(const Site&), uin
   return rows;
 }
 
-Layout dense_layout(const Shape& shape) { return {Ints(shape.begin(), shape.end()), strides_of(shape)}; }
+Layout dense_layout(const Shape& shape) {
+  const PerAxis strides = row_major_strides(shape);
+  return {Ints(shape.begin(), shape.end()), Ints(strides.begin(), strides.begin() + shape.rank())};
+}
 
 // An int8 model computes in float32 between these.
 DeviceOps quantize_ops() {

@@ -13,8 +13,9 @@ namespace {
 double tolerance_of(DType dtype) { return dtype == DType::float16 || dtype == DType::bfloat16 ? 1e-2 : 2e-4; }
 
 std::string describe_element(const Tensor& got, const Tensor& expected, int64_t offset) {
-  Ints index = strides_of(got.shape());
-  for (int axis = 0; axis < got.rank(); ++axis) index[axis] = offset / index[axis] % got.dim(axis);
+  const PerAxis strides = row_major_strides(got.shape());
+  Ints index(got.rank());
+  for (int axis = 0; axis < got.rank(); ++axis) index[axis] = offset / strides[axis] % got.dim(axis);
   return fmt::format("{} is {}, not {}", index.empty() ? "it" : fmt::format("element [{}]", join(index)),
                      show_element(got.subrange(offset, {})), show_element(expected.subrange(offset, {})));
 }

@@ -35,7 +35,7 @@ class Operand {
     stored_ = Tensor::view(dtype, {extent}, buffer.address);
     for (const int64_t axis : order) shape_.push_back(layout.dims[axis]);
     insist(shape_.size() > 0, "a tensor is empty");
-    const Ints dense = strides_of(shape_);
+    const PerAxis dense = row_major_strides(shape_);
     for (size_t i = 0; i < order.size(); ++i)
       copy_.loop(layout.dims[order[i]], layout.strides[order[i]], dense[i]);
   }

@@ -226,7 +226,7 @@ class ChunkReader {
   // Copies a row at a time.
   void scatter(std::string_view chunk, const Ints& place, char* elements) const {
     const Shape used = used_shape(place);
-    const Ints from_strides = strides_of(shape_), to_strides = strides_of(extent_.shape);
+    const PerAxis from_strides = row_major_strides(shape_), to_strides = row_major_strides(extent_.shape);
     const size_t width = extent_.element_size;
     for (int64_t first = 0, count = used.size(); first < count; first += used[-1]) {
       int64_t from = 0, to = 0, rest = first;
