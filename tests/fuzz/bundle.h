@@ -9,10 +9,9 @@
 //   --model, --weights   the name of a file or folder among the other parts; never changed
 //   --expect             of a finding that is kept as a test: the words of its error, or nothing if it runs
 //   =NAME                the feed of that input: an .npy file, or the bytes of a string
-//   body, request        for the server to answer; the method, the target, and each header's name and value
-//   are lines any other name       a file beside the model. Without a model, the name says what reads the
-//   part: array,
-//                        example, examples, picture or sound.
+//   body, request        for the server; the method, the target and each header's name and value are lines
+//   any other name       a file beside the model. Without a model, the name says what reads the part:
+//                        array, example, examples, picture or sound.
 
 namespace thaw::core::fuzz {
 

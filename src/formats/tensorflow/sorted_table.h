@@ -27,6 +27,8 @@ class SortedTable {
   [[noreturn]] void fail_damaged(std::string_view cause) const;
 
  private:
+  void reading(FunctionRef<void()> step) const;
+
   struct Parts;
   std::string path_;
   std::unique_ptr<Parts> parts_;
