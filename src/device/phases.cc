@@ -1,5 +1,6 @@
 #include "device/phases.h"
 
+#include "device/box_rules.h"
 #include "device/narrow_weights.h"
 #include "rewrite/rules.h"
 
@@ -14,8 +15,8 @@ std::vector<Rules> phases() {
   Rules suppression;
   for (const Rules& group : {class_nms_rules(), folding_rules(), layout_rules(), indexing_rules()})
     suppression.insert(suppression.end(), group.begin(), group.end());
-  return {half_marking_rules(), full_widening_rules(), compounds,
-          suppression,          fusion_rules(),        formula_rules()};
+  return {half_marking_rules(), full_widening_rules(), compounds,      suppression,
+          fusion_rules(),       box_decoding_rules(),  formula_rules()};
 }
 
 }  // namespace thaw::core::device

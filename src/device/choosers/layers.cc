@@ -13,9 +13,6 @@
 namespace thaw::core::device {
 namespace {
 
-static_assert(int{kernels::Activation::gelu_tanh} == FusedActivation::gelu_tanh &&
-              int{kernels::Activation::abs} == FusedActivation::abs);
-
 bool is_float32(const Node& node) { return node.output()->type.dtype == DType::float32; }
 
 // After a huge scale or bias, the result would not fit in float16 as the sums do.
@@ -149,7 +146,6 @@ DeviceKernel Layer::by_library(const Tensor& arranged, std::array<std::string_vi
 }
 
 kernels::Finishing Layer::finishing(bool applies_scale, bool is_packed) const {
-  const FusedActivation activation = FusedActivation::of(site.node.attrs());
   const Type& y = site.outputs[0];
   return {applies_scale && is_scaled(),
           is_fused(),
@@ -157,8 +153,7 @@ kernels::Finishing Layer::finishing(bool applies_scale, bool is_packed) const {
           {*element_of(has_residual() ? site.inputs[fusion.residual()].dtype : y.dtype), is_packed},
           {*element_of(y.dtype), is_packed},
           kernels::Divisor(y.shape[-1] / (is_packed ? 4 : 1)),
-          {static_cast<kernels::Activation::Kind>(activation.kind), static_cast<float>(activation.a),
-           static_cast<float>(activation.b)}};
+          activation_for(FusedActivation::of(site.node.attrs()))};
 }
 
 Layer::Finisher Layer::finisher(const Launch& launch, const kernels::Finishing& finishing) const {

@@ -25,6 +25,13 @@ bool is_indexable(const Site& site) {
   return std::ranges::all_of(site.inputs, fits) && std::ranges::all_of(site.outputs, fits);
 }
 
+kernels::Activation activation_for(const FusedActivation& activation) {
+  static_assert(int{kernels::Activation::gelu_tanh} == FusedActivation::gelu_tanh &&
+                int{kernels::Activation::abs} == FusedActivation::abs);
+  return {static_cast<kernels::Activation::Kind>(activation.kind), static_cast<float>(activation.a),
+          static_cast<float>(activation.b)};
+}
+
 int64_t unit_width(std::initializer_list<int64_t> byte_counts) {
   int64_t all = sizeof(kernels::Unit);
   for (const int64_t bytes : byte_counts) all |= bytes;

@@ -5,6 +5,7 @@
 
 #include "device/chooser.h"
 #include "device/launch.h"
+#include "ops/activation.h"
 
 namespace thaw::core::device {
 
@@ -18,6 +19,8 @@ bool takes_floats(const Node& node);
 bool is_indexable(const Site& site);
 // A size that `is_indexable` has bounded, or a stride or an offset that may wrap.
 constexpr uint32_t narrow(int64_t number) { return static_cast<uint32_t>(number); }
+
+kernels::Activation activation_for(const FusedActivation& activation);
 
 // The widest unit of a kernel that divides each of these numbers of bytes.
 int64_t unit_width(std::initializer_list<int64_t> byte_counts);

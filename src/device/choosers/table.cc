@@ -14,6 +14,7 @@ std::unordered_map<const OpDef*, DeviceOps> index_rows() {
            &index_ops,
            &image_ops,
            &reduction_ops,
+           &box_decoding_ops,
            &box_ops,
            &convolution_ops,
            &product_ops,

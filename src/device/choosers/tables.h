@@ -12,6 +12,7 @@ DeviceOps move_ops();
 DeviceOps index_ops();
 DeviceOps image_ops();
 DeviceOps reduction_ops();
+DeviceOps box_decoding_ops();
 DeviceOps box_ops();
 DeviceOps convolution_ops();
 DeviceOps product_ops();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "device/kernels/box_decoding.h"
 #include "device/kernels/boxes.h"
 #include "device/kernels/elements.h"
 #include "device/kernels/images.h"
@@ -16,8 +17,8 @@ struct List {};
 using All =
     List<Convert, Copy, Transpose, Join, Pad, Gather, OneHot, Range, Pool, ResizeNearest, ResizeBilinear, Lrn,
          PreparePicture, Reduce<FloatFolding>, Reduce<IntegerFolding>, Reduce<KeyFolding>, Cumulative,
-         Softmax, LayerNorm, Nonzero, SortSpans, MergeLists, HeapTopK, Admit, Suppress, ListDetections,
-         FinishLayer, PlainConvolution, PlainProduct, MaskedSoftmax, Requantize>;
+         Softmax, LayerNorm, Nonzero, SortSpans, MergeLists, HeapTopK, DecodeBoxes, Admit, Suppress,
+         ListDetections, FinishLayer, PlainConvolution, PlainProduct, MaskedSoftmax, Requantize>;
 
 // Whether it runs once for each block, with shared memory, rather than once for each index.
 template <typename Kernel>
