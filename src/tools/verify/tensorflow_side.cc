@@ -1,4 +1,4 @@
-// Hands a job to run_tensorflow.py, whose docstring describes the files that go back and forth.
+// Hands a job to script/run_tensorflow.py, whose docstring describes the files that go back and forth.
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
@@ -15,9 +15,9 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
-constexpr std::string_view kScript =
-#include "run_tensorflow.py.inc"
-    ;
+constexpr std::pair<const char*, std::string_view> kScriptFiles[] = {
+#include "script.inc"
+};
 
 void write_file(const std::string& path, std::initializer_list<std::string_view> parts) {
   AtomicFile file(path);
@@ -86,8 +86,8 @@ Json describe_job(const TensorFlowJob& job, const std::vector<WantedTensor>& wan
 
 // Returns the script's result.
 Json run_script(const TensorFlowJob& job, const PrivateFolder& folder) {
+  for (const auto& [name, text] : kScriptFiles) write_file(folder.file(name), {text});
   const std::string script = folder.file("run_tensorflow.py");
-  write_file(script, {kScript});
   const std::string ending = with_context(
       [] { return "--python"; }, [&] { return run_program({job.python, script}, folder.file("log")); });
   std::error_code absent;
