@@ -1,6 +1,9 @@
 """Nothing outside a model's folder is read for it, and the usual folders of links work."""
 
+import contextlib
+import ctypes
 import os
+import select
 import shutil
 import zipfile
 from pathlib import Path
@@ -20,6 +23,7 @@ WEIGHTS = np.arange(600, dtype=np.float32).reshape(2, 300)
 KINDS = {
     "saved_model": (".", "variables/variables.data-00000-of-00001"),
     "checkpoint": (".", "run.data-00000-of-00001"),
+    "v1_checkpoint": ("run.meta", "run"),
     "onnx": ("m.onnx", "m.data"),
     "openvino": ("m.xml", "m.bin"),
     "keras": (".", "model.weights.h5"),
@@ -35,6 +39,7 @@ def originals(tmp_path_factory):
         y = tf.matmul(x, v1.Variable(WEIGHTS), name="y")
         session.run(v1.global_variables_initializer())
         v1.train.Saver().save(session, str(root / "checkpoint/run"))
+        v1.train.Saver(write_version=v1.train.SaverDef.V1).save(session, str(root / "v1_checkpoint/run"))
         v1.saved_model.simple_save(session, str(root / "saved_model"), {"x": x}, {"y": y})
     for kind in ("onnx", "openvino"):
         (root / kind).mkdir()
@@ -59,13 +64,56 @@ def assert_runs(path, **options):
     np.testing.assert_array_equal(y, X @ WEIGHTS)
 
 
+@contextlib.contextmanager
+def never_opened(path):
+    in_open = 0x20
+    libc = ctypes.CDLL(None)
+    with open(libc.inotify_init(), "rb") as events:
+        assert libc.inotify_add_watch(events.fileno(), os.fsencode(path), in_open) >= 0
+        yield
+        assert not select.select([events], [], [], 0)[0], f"{path} was opened"
+
+
+def assert_refused_unopened(outside, path, **options):
+    message = r"symbolic link that leads out of the model's folder.*cp -rL"
+    with never_opened(outside), pytest.raises(thaw.InputError, match=message):
+        thaw.load(path, **options)
+
+
 def test_weights_linked_from_outside_are_refused(kind):
     name, weights = KINDS[kind]
     Path("model", weights).symlink_to(Path("model", weights).rename("outside").resolve())
-    with pytest.raises(thaw.InputError, match=r"symbolic link that leads out of the model's folder.*cp -rL"):
-        thaw.load(Path("model", name))
+    assert_refused_unopened("outside", Path("model", name))
     shutil.copytree("model", "copied")
     assert_runs(Path("copied", name))
+
+
+@pytest.mark.parametrize("kind", ["v1_checkpoint"], indirect=True)
+def test_a_link_that_is_named_like_a_checkpoint_is_opened_only_if_the_user_names_it(kind):
+    Path("model/run").symlink_to(Path("model/run").rename("outside").resolve())
+    for weights in ("model", "model/checkpoint", "model/run.meta"):
+        assert_refused_unopened("outside", "model/run.meta", weights=weights)
+    assert_runs("model/run.meta", weights="model/run")
+
+
+@pytest.mark.parametrize("kind", ["checkpoint"], indirect=True)
+def test_a_link_that_only_shares_a_checkpoints_name_is_left_alone(kind):
+    Path("outside").write_text("no checkpoint")
+    Path("model/run").symlink_to("../outside")
+    with never_opened("outside"):
+        for name in ("", "run.meta", "run.index"):
+            assert_runs(Path("model", name))
+
+
+@pytest.mark.parametrize("kind", ["checkpoint"], indirect=True)
+def test_a_link_that_the_user_names_is_told_by_its_content(kind):
+    Path("model/list").symlink_to("checkpoint")
+    assert_runs("model/run.meta", weights="model/list")
+    with tf.Graph().as_default():
+        tf.matmul(v1.placeholder(tf.float32, [1, 2], "x"), WEIGHTS)
+        v1.train.export_meta_graph("frozen.meta")
+    Path("model/graph").symlink_to("../frozen.meta")
+    assert_runs("model/graph")
 
 
 def test_a_link_within_the_folder_is_followed(kind):
@@ -75,12 +123,16 @@ def test_a_link_within_the_folder_is_followed(kind):
     assert_runs(Path("link", name))
 
 
+# A pipe that has no ending is not taken for a checkpoint at all.
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "v1_checkpoint"], indirect=True)
 def test_a_pipe_is_never_waited_for(kind):
     name, weights = KINDS[kind]
     Path("model", weights).unlink()
     os.mkfifo(Path("model", weights))
     with pytest.raises(thaw.InputError, match="not a regular file"):
         thaw.load(Path("model", name))
+    Path("model", weights).symlink_to(Path("model", weights).rename("outside").resolve())
+    assert_refused_unopened("outside", Path("model", name))
 
 
 @pytest.mark.parametrize("layout", ["mirror", "snapshot"])
@@ -111,8 +163,7 @@ def test_linked_variables_are_read_only_if_the_user_names_them(originals, in_scr
     os.mkdir("model")
     shutil.copy(originals / "saved_model/saved_model.pb", "model")
     Path("model/variables").symlink_to(originals / "saved_model/variables")
-    with pytest.raises(thaw.InputError, match="leads out"):
-        thaw.load("model")
+    assert_refused_unopened(originals / "saved_model/variables", "model")
     assert_runs("model", weights="model/variables")
 
 

@@ -27,12 +27,25 @@ std::string without_ending(std::string_view path, std::string_view form) {
   return std::ranges::equal(path.substr(stem), form, fits) ? std::string(path.substr(0, stem)) : "";
 }
 
+// A link may lead out of the folder, so a search does not look into one.
+bool is_link(const fs::path& file) {
+  std::error_code error;
+  return fs::is_symlink(file, error);
+}
+
+bool is_regular(const fs::path& file) {
+  std::error_code error;
+  return fs::is_regular_file(file, error);
+}
+
+// With the links to anything that exists, so that the caller checks where each one leads.
 Strings files_in(const fs::path& folder) {
   Strings files;
   std::error_code error;
   for (fs::directory_iterator entry(folder.empty() ? "." : folder, error), end; !error && entry != end;
        entry.increment(error)) {
-    if (std::error_code ignored; entry->is_regular_file(ignored))
+    std::error_code ignored;
+    if (entry->is_regular_file(ignored) || (entry->is_symlink(ignored) && entry->exists(ignored)))
       files.push_back(folder / entry->path().filename());
   }
   std::ranges::sort(files);
@@ -42,8 +55,7 @@ Strings files_in(const fs::path& folder) {
 // The checkpoint that a Saver's "checkpoint" file calls the latest. Its folder is the training machine's, so
 // only the name counts.
 std::string latest_checkpoint(const fs::path& state_file) {
-  std::error_code error;
-  if (!fs::is_regular_file(state_file, error)) return {};
+  if (!is_regular(state_file)) return {};
   const auto file = MappedFile::open(state_file);
   if (!is_text(file->bytes()) || !contains(file->bytes(), "model_checkpoint_path")) return {};
   proto::CheckpointState state;
@@ -52,12 +64,6 @@ std::string latest_checkpoint(const fs::path& state_file) {
   const std::string prefix =
       checkpoint_prefix(state_file.parent_path() / recorded.substr(recorded.find_last_of("/\\") + 1));
   return is_checkpoint(prefix) ? prefix : "";
-}
-
-// A link may lead out of the folder, so a search does not look into one.
-bool is_link(const fs::path& file) {
-  std::error_code error;
-  return fs::is_symlink(file, error);
 }
 
 std::string checkpoint_in(const fs::path& folder) {
@@ -96,8 +102,14 @@ Strings checkpoint_files(const std::string& prefix) {
   const fs::path path(prefix);
   Strings files = files_in(path.parent_path());
   std::erase_if(files, [&](const std::string& file) {
-    return fs::path(checkpoint_prefix(file)).filename() != path.filename() ||
-           (checkpoint_prefix(file) == file && !SortedTable::is_table(file));
+    return fs::path(checkpoint_prefix(file)).filename() != path.filename();
+  });
+  // A V1 checkpoint in one file has no ending. A link of that name is taken for it unless there are other
+  // parts.
+  const bool is_alone = files.size() == 1;
+  std::erase_if(files, [&](const std::string& file) {
+    if (checkpoint_prefix(file) != file) return false;
+    return is_link(file) ? !is_alone || !is_regular(file) : !SortedTable::is_table(file);
   });
   return files;
 }
@@ -106,7 +118,10 @@ bool is_checkpoint(const std::string& prefix) { return !checkpoint_files(prefix)
 
 std::string find_checkpoint(const std::string& path) {
   for (const std::string& prefix : {checkpoint_prefix(path), path, without_ending(path, ".meta")}) {
-    if (!prefix.empty() && is_checkpoint(prefix)) return prefix;
+    const Strings files = prefix.empty() ? Strings() : checkpoint_files(prefix);
+    // The user's own path is followed wherever it leads.
+    const bool is_given_file = prefix == path && files.size() == 1 && checkpoint_prefix(files[0]) == files[0];
+    if (is_given_file ? SortedTable::is_table(path) : !files.empty()) return prefix;
   }
   std::error_code error;
   if (fs::is_directory(path, error)) return checkpoint_in(path);

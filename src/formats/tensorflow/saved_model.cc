@@ -7,6 +7,7 @@
 #include "formats/tensorflow/declarations.h"
 #include "formats/tensorflow/frozen_graph.h"
 #include "formats/tensorflow/object_graph.h"
+#include "formats/tensorflow/sorted_table.h"
 #include "saved_model.pb.h"
 
 namespace thaw::core {
@@ -40,10 +41,16 @@ StoredGraph locate(const std::string& file, const std::string& usual_prefix, con
   const Strings parts = checkpoint_files(prefix);
   const fs::path main_file = options.weights.empty() ? file : parts.back();  // the index, if there is one
   const ModelFolder folder(main_file);
+  int64_t bytes = 0;
   for (const std::string& part : parts) {
     const fs::path name = fs::absolute(part).lexically_relative(fs::absolute(main_file).parent_path());
-    if (folder.holds(name)) report.file_bytes += size_of(part);
+    const bool is_given = part == file || part == options.weights;
+    if (is_given || folder.holds(name)) bytes += size_of(part);
   }
+  // Only now may a link be looked into.
+  const bool is_one_file = parts.size() == 1 && checkpoint_prefix(parts[0]) == parts[0];
+  if (options.weights.empty() && is_one_file && !SortedTable::is_table(parts[0])) return stored;
+  report.file_bytes += bytes;
   stored.checkpoint.emplace(prefix);
   if (prefix != options.weights && !prefix.ends_with(kOwnCheckpoint))
     report.repairs.push_back(fmt::format("The weights are those of the checkpoint {}.", quote(prefix)));
@@ -131,7 +138,11 @@ proto::MetaGraphDef& choose_meta_graph(proto::SavedModel& model, const Strings& 
 StoredGraph open_saved_model(const std::string& file, const ImportOptions& options, ImportReport& report) {
   const auto model = read_file<proto::SavedModel>(file, "SavedModel", report);
   const std::shared_ptr<proto::MetaGraphDef> meta(model, &choose_meta_graph(*model, options.tags));
-  StoredGraph stored = locate(file, fs::path(file).parent_path() / kOwnCheckpoint, options, report);
+  // A folder that is a link is checked before it is listed.
+  const bool has_own =
+      options.weights.empty() && ModelFolder(file).holds(fs::path(kOwnCheckpoint).parent_path());
+  StoredGraph stored =
+      locate(file, has_own ? fs::path(file).parent_path() / kOwnCheckpoint : "", options, report);
   stored.is_own_checkpoint = options.weights.empty();
   read_meta(meta, stored, options, report);
   return stored;
