@@ -8,6 +8,7 @@
 #include <set>
 
 #include "api/settings.h"
+#include "base/budget.h"
 #include "base/text.h"
 #include "codecs/picture.h"
 #include "codecs/ppm.h"
@@ -203,6 +204,7 @@ class ReadAhead {
 
   // `index` is the next that is not skipped.
   PreparedPicture take(size_t index) {
+    if (depth_ == 0) return read(index);
     if (pending_.empty()) next_ = index;
     start_until(1);
     PreparedPicture prepared = pending_.front().get();
@@ -235,6 +237,13 @@ class ReadAhead {
   std::deque<std::future<PreparedPicture>> pending_;
 };
 
+// What a picture and its run need is known only afterwards, and passing --max-memory ends the process. So
+// under a limit there is no room that the next pictures could safely take.
+size_t read_ahead_depth(int threads) {
+  const bool has_memory_limit = MemoryBudget::charge(0) != nullptr;
+  return has_memory_limit ? 0 : std::min(threads, kMostReadAhead);
+}
+
 // Left to itself, malloc soon keeps freed blocks of a picture's size, in a heap for each thread, and pictures
 // of mixed sizes make those heaps grow for thousands of runs.
 void unmap_large_blocks_when_freed() {
@@ -257,7 +266,8 @@ void run_pictures(Runner& runner, const Feeds& feeds, const PictureInput& input,
                   const std::vector<bool>& skipped, int threads) {
   const PictureList& pictures = feeds.pictures();
   if (pictures.size() > 1) unmap_large_blocks_when_freed();
-  ReadAhead reader(runner, feeds, skipped, std::min(threads, kMostReadAhead));
+  const size_t depth = read_ahead_depth(threads);
+  ReadAhead reader(runner, feeds, skipped, depth);
   size_t done = std::ranges::count(skipped, true);
   for (size_t i = 0; i < pictures.size(); ++i) {
     if (!skipped.empty() && skipped[i]) continue;
@@ -266,8 +276,8 @@ void run_pictures(Runner& runner, const Feeds& feeds, const PictureInput& input,
     Result result;
     std::optional<std::string> complaint =
         complaint_of([&] { result = runner.run_picture(prepared.emplace(reader.take(i)), nullptr); });
-    if (complaint && pictures.size() > 1) {
-      // The memory that its neighbours took must not count against it.
+    if (complaint && depth > 0 && pictures.size() > 1) {
+      // The system may have refused it the memory that its neighbours took.
       prepared.reset();
       complaint =
           complaint_of([&] { result = runner.run_picture(prepared.emplace(reader.take_alone(i)), nullptr); });

@@ -218,6 +218,17 @@ def test_a_full_disk_leaves_whole_lines(whole):
     assert OUT.read_bytes() == whole
 
 
+def test_a_memory_limit_that_suits_each_picture_suits_the_job():
+    # Each takes 48 MB once it is decoded.
+    Image.new("RGB", (4000, 4000), "red").save("large.jpg")
+    for i in range(8):
+        shutil.copy("large.jpg", f"photos/large{i}.jpg")
+    options = ["--max-memory=96M", "--threads=8", "--resize=crop"]
+    command(*MODEL, "large.jpg", *options)
+    command(*JOB, *options)
+    assert ["classes" in line for line in lines()] == [True] * 13
+
+
 def test_drawings_that_are_missing_are_made_without_new_lines(whole):
     command(*JOB, "--draw", "drawn")
     assert sorted(os.listdir("drawn")) == sorted(os.listdir("photos"))
