@@ -45,6 +45,7 @@ void deliver(const Signature& signature, std::span<const Tensor> destinations, s
     require_fit(destination, {signature.outputs[i].name, results[i].dtype(), results[i].shape()});
     if (results[i].bytes() != destination.bytes()) {
       if (device::is_on_device(destination)) panic("a result has not reached its buffer on the device");
+      // A run that was to leave its results on the device was not told of a buffer that overlaps a feed.
       const Tensor result = context ? context->on_host(results[i]) : results[i];
       copy_elements(result, 0, destination, 0, destination.size());
     }

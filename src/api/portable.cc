@@ -2,22 +2,13 @@
 
 #include <filesystem>
 
-#include "base/denormals.h"
+#include "api/simplify.h"
 #include "base/mapped_tensor.h"
 #include "base/text.h"
 #include "codecs/text_file.h"
 #include "formats/plan/tables.h"
-#include "rewrite/rules.h"
 
 namespace thaw::core {
-namespace {
-
-void simplify(Graph& graph) {
-  const FlushDenormals flush;  // folding must give what a run would
-  rewrite(graph, portable_rules());
-}
-
-}  // namespace
 
 Plan open_model(const std::string& path, const ImportOptions& options) {
   if (is_plan(path)) return read_plan(path, options);

@@ -140,6 +140,10 @@ class TestOnTheSimulatedDevice:
         assert_array_equal(read(a, A), A + B)
         assert_array_equal(scaled, 2 * A)
 
+        fed = A.copy()
+        model.run({"a": fed, "b": GpuArray(B)}, out={"sum": fed}, on_device=True)
+        assert_array_equal(fed, A + B)
+
     def test_arrays_that_do_not_fit(self, tmp_path):
         path = small_models.arithmetic(tmp_path)
         model = thaw.load(path, device="cuda")

@@ -74,17 +74,23 @@ def test_fp16_halves_the_weights_and_keeps_the_types(cnn):
     assert_same(run_onnx("half.onnx", feeds)["scores"], run_onnx("whole.onnx", feeds)["scores"], 5e-3)
 
 
-@pytest.mark.parametrize("opset", [13, 23])
-def test_int8_is_quantize_and_dequantize(opset, tmp_path):
+def int8_cnn():
+    """Its file, in the working folder, and the calibrated model."""
+
     def build():
         x = v1.placeholder(tf.float32, [None, 8, 8, 32], "x")
         x = tf.nn.relu(tf.nn.conv2d(x, floats(3, 3, 32, 64) / 16, 1, "SAME") + floats(64))
         x = x + tf.nn.depthwise_conv2d(x, floats(3, 3, 64, 1) / 3, [1] * 4, "SAME")
         tf.matmul(tf.reshape(tf.nn.max_pool2d(x, 2, 2, "VALID"), [-1, 1024]), floats(1024, 64), name="y")
 
-    path = small_models.write_graph(tmp_path / "model.pb", build)
+    path = small_models.write_graph(Path("model.pb"), build)
     np.savez("samples.npz", x=floats(8, 8, 8, 32))
-    model = thaw.load(path, precision="int8", calibrate="samples.npz")
+    return path, thaw.load(path, precision="int8", calibrate="samples.npz")
+
+
+@pytest.mark.parametrize("opset", [13, 23])
+def test_int8_is_quantize_and_dequantize(opset):
+    path, model = int8_cnn()
     model.save("m.onnx", opset=opset)
     onnx.checker.check_model("m.onnx", full_check=True)
     assert {"QuantizeLinear", "DequantizeLinear"} <= set(op_types("m.onnx"))

@@ -238,16 +238,8 @@ def test_draws_are_independent_and_differ_between_loads():
 
 
 @pytest.mark.thorough
-def test_int8_is_fake_quantize(tmp_path):
-    def build():
-        x = v1.placeholder(tf.float32, [None, 8, 8, 32], "x")
-        x = tf.nn.relu(tf.nn.conv2d(x, floats(3, 3, 32, 64) / 16, 1, "SAME") + floats(64))
-        x = x + tf.nn.depthwise_conv2d(x, floats(3, 3, 64, 1) / 3, [1] * 4, "SAME")
-        tf.matmul(tf.reshape(tf.nn.max_pool2d(x, 2, 2, "VALID"), [-1, 1024]), floats(1024, 64), name="y")
-
-    path = small_models.write_graph(tmp_path / "model.pb", build)
-    np.savez("samples.npz", x=floats(8, 8, 8, 32))
-    model = thaw.load(path, precision="int8", calibrate="samples.npz")
+def test_int8_is_fake_quantize():
+    path, model = test_onnx_writer.int8_cnn()
     model.save("m.xml")
     assert "FakeQuantize" in layer_types("m.xml")
     assert Path("m.bin").stat().st_size < path.stat().st_size / 3

@@ -5,7 +5,7 @@
 
 #include "api/pictures.h"
 #include "api/settings.h"
-#include "base/denormals.h"
+#include "api/simplify.h"
 #include "base/signals.h"
 #include "base/text.h"
 #include "base/watchdog.h"
@@ -14,7 +14,6 @@
 #include "ops/join.h"
 #include "ops/layout.h"
 #include "ops/shape.h"
-#include "rewrite/rules.h"
 #include "tools/mo/config.h"
 #include "tools/mo/pixels.h"
 #include "tools/mo/source.h"
@@ -165,11 +164,6 @@ class Converter {
     for (size_t i = 0; i < steps_.size(); ++i) prepend(steps_[i], *entry.graph, i);
     simplify(*entry.graph);
     return network;
-  }
-
-  static void simplify(Graph& graph) {
-    const FlushDenormals flush;
-    rewrite(graph, portable_rules());
   }
 
   Shape as_written(const Shape& shape) const {
