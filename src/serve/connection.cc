@@ -1,5 +1,7 @@
 #include "serve/connection.h"
 
+#include <poll.h>
+
 #include <boost/asio/post.hpp>
 #include <boost/asio/write.hpp>
 
@@ -18,6 +20,7 @@ constexpr size_t kBodyBlock = 64 << 10;
 constexpr auto kLongestIdle = 120s;  // longer than proxies keep an idle connection
 constexpr auto kLongestLinger = 5s;
 constexpr auto kGraceOfIdle = 250ms;  // in a drain, for a request that is on its way
+constexpr int kClientLeft = 499;      // only in the metrics
 
 // Counts bytes for as long as they are held, on whichever thread that ends.
 class Charge {
@@ -52,6 +55,7 @@ struct Connection::Exchange {
   std::shared_ptr<Charge> body_charge;
   std::weak_ptr<Job> job;
   std::string header;
+  size_t sent_ahead = 0;  // bytes of the header
   Response response;
   Charge charge;
 };
@@ -77,7 +81,12 @@ void Connection::start_draining() {
   if (phase_ == Phase::idle || phase_ == Phase::lingering) enter(phase_, kGraceOfIdle);
 }
 
-void Connection::check_deadline(Clock::time_point now) {
+void Connection::check(Clock::time_point now) {
+  if (phase_ == Phase::waiting && has_client_left()) {
+    withdraw();
+    count(kClientLeft);
+    return close();
+  }
   if (now < deadline_) return;
   if (phase_ == Phase::reading) {
     // The pending read then ends, and sends the answer.
@@ -85,10 +94,8 @@ void Connection::check_deadline(Clock::time_point now) {
     error_code ignored;
     socket_.cancel(ignored);
   } else if (phase_ == Phase::waiting) {
-    const std::shared_ptr<Job> job = exchange_->job.lock();
-    send(job && job->has_started
-             ? error_response(504, "the request passed its timeout")
-             : error_response(503, "the request waited in the queue for all its timeout"));
+    send(withdraw() ? error_response(504, "the request passed its timeout")
+                    : error_response(503, "the request waited in the queue for all its timeout"));
   } else {
     close();
   }
@@ -208,6 +215,31 @@ void Connection::submit() {
   if (!hub_.workers.submit(job)) send(error_response(503, "the queue is full; try again later"));
 }
 
+// A client that has closed looks like one that has only finished sending, until it is sent something: then
+// it resets the connection. So it is sent the bytes that any answer would start with.
+bool Connection::has_client_left() {
+  pollfd state{socket_.native_handle(), POLLRDHUP, 0};
+  if (poll(&state, 1, 0) <= 0) return false;
+  if (state.revents & (POLLERR | POLLHUP)) return true;
+  if (exchange_->sent_ahead == 0) {
+    exchange_->sent_ahead = std::max<ssize_t>(
+        0, ::send(state.fd, kResponseStart.data(), kResponseStart.size(), MSG_DONTWAIT | MSG_NOSIGNAL));
+  }
+  return false;
+}
+
+// Whether the request had begun to run.
+bool Connection::withdraw() {
+  const std::shared_ptr<Job> job = exchange_->job.lock();
+  if (job) hub_.workers.withdraw(job);
+  return job && job->has_started;
+}
+
+void Connection::count(int status) const {
+  hub_.service.metrics().count(exchange_->admission.route.api, status,
+                               std::chrono::duration<double>(Clock::now() - since_).count());
+}
+
 void Connection::send(Response response, bool may_go_on) {
   Exchange& exchange = *exchange_;
   // Clients that do not read must not pile answers up. Short ones are bounded by the connections.
@@ -216,13 +248,13 @@ void Connection::send(Response response, bool may_go_on) {
     response = error_response(503, "the server holds all the answers that it can");
   }
   exchange.charge.add(response.body.size());
-  hub_.service.metrics().count(exchange.admission.route.api, response.status,
-                               std::chrono::duration<double>(Clock::now() - since_).count());
+  count(response.status);
   const bool goes_on = may_go_on && !hub_.is_draining && exchange.incoming.keeps_alive();
   exchange.header = response_header(response, goes_on);
   exchange.response = std::move(response);
   enter(Phase::writing, std::max<Clock::duration>(options_.timeout, kLongestLinger));
-  write(exchange.header, exchange.is_head ? std::string_view() : exchange.response.body,
+  write(std::string_view(exchange.header).substr(exchange.sent_ahead),
+        exchange.is_head ? std::string_view() : exchange.response.body,
         [this, goes_on] { goes_on ? await_request() : linger(); });
 }
 

@@ -31,7 +31,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // Since when it has had no request that could be run; nothing if it has one.
   std::optional<Clock::time_point> useless_since() const;
   void start_draining();
-  void check_deadline(Clock::time_point now);
+  // Acts on a deadline that has passed, and on a client that has left while its request waits or runs.
+  void check(Clock::time_point now);
   void close();
 
  private:
@@ -46,6 +47,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void check_length(uint64_t bytes) const;
   void take_body(std::string_view part);
   void submit();
+  bool has_client_left();
+  bool withdraw();
+  void count(int status) const;
   void send(Response response, bool may_go_on = true);
   void write(std::string_view first, std::string_view second, std::function<void()> next);
   void linger();

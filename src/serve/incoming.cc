@@ -93,10 +93,11 @@ bool IncomingRequest::awaits_continue() const {
 
 std::string response_header(const Response& response, bool keeps_alive) {
   std::string header = fmt::format(
-      "HTTP/1.1 {} {}\r\nContent-Type: {}\r\nContent-Length: {}\r\nConnection: {}\r\n"
+      "{}{} {}\r\nContent-Type: {}\r\nContent-Length: {}\r\nConnection: {}\r\n"
       "X-Content-Type-Options: nosniff\r\n",
-      response.status, std::string(http::obsolete_reason(static_cast<http::status>(response.status))),
-      response.type, response.body.size(), keeps_alive ? "keep-alive" : "close");
+      kResponseStart, response.status,
+      std::string(http::obsolete_reason(static_cast<http::status>(response.status))), response.type,
+      response.body.size(), keeps_alive ? "keep-alive" : "close");
   for (const auto& [name, value] : response.headers) header += fmt::format("{}: {}\r\n", name, value);
   return header + "\r\n";
 }

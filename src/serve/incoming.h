@@ -29,6 +29,9 @@ class IncomingRequest {
   std::unique_ptr<Parser> parser_;
 };
 
+// What every response starts with.
+constexpr std::string_view kResponseStart = "HTTP/1.1 ";
+
 // The start of a response, up to its body.
 std::string response_header(const Response& response, bool keeps_alive);
 

@@ -85,8 +85,7 @@ class Listener {
     timer_.async_wait([this](error_code /*error*/) { sweep(); });
     if (!is_listening_ && !hub_.is_draining) listen();
     const Clock::time_point now = Clock::now();
-    for (const auto& each : std::vector(hub_.connections.begin(), hub_.connections.end()))
-      each->check_deadline(now);
+    for (const auto& each : std::vector(hub_.connections.begin(), hub_.connections.end())) each->check(now);
     if (hub_.is_draining && hub_.connections.empty()) hub_.io.stop();
   }
 

@@ -39,6 +39,28 @@ bool takes_single_elements(const Shape& shape) {
 
 }  // namespace
 
+// One that no run has written to. It goes back also after a run that fails or is stopped.
+class Version::BorrowedSession {
+ public:
+  explicit BorrowedSession(const Version& version) : version_(version) {
+    const std::lock_guard lock(version.mutex_);
+    if (version.clean_sessions_.empty()) version.clean_sessions_.emplace_front();
+    held_.splice(held_.end(), version.clean_sessions_, version.clean_sessions_.begin());
+  }
+  ~BorrowedSession() {
+    const std::lock_guard lock(version_.mutex_);
+    version_.clean_sessions_.splice(version_.clean_sessions_.begin(), held_);
+  }
+  BorrowedSession(const BorrowedSession&) = delete;
+  BorrowedSession& operator=(const BorrowedSession&) = delete;
+
+  SessionState& get() { return held_.front(); }
+
+ private:
+  const Version& version_;
+  std::list<SessionState> held_;  // a list's node moves with no allocation that could fail
+};
+
 Version::Version(int64_t number, const std::string& path, const Options& options,
                  const ShouldStop& should_stop)
     : number_(number),
@@ -131,23 +153,13 @@ std::vector<Tensor> Version::run(const Signature& signature, std::vector<Tensor>
       !compatible(feeds[0].shape(), signature.inputs[0].shape)) {
     return run_by_elements(signature, feeds[0], should_stop);
   }
-  std::unique_ptr<SessionState> session = take_clean_session();
-  std::vector<Tensor> results =
-      engine_.run(signature, std::move(feeds),
-                  {.session = session.get(), .should_stop = should_stop, .best_score = best_score});
-  if (traits(signature).only_reads_state) {
-    const std::lock_guard lock(mutex_);
-    clean_sessions_.push_back(std::move(session));
-  }
-  return results;
-}
-
-std::unique_ptr<SessionState> Version::take_clean_session() const {
-  const std::lock_guard lock(mutex_);
-  if (clean_sessions_.empty()) return std::make_unique<SessionState>();
-  std::unique_ptr<SessionState> session = std::move(clean_sessions_.back());
-  clean_sessions_.pop_back();
-  return session;
+  const auto run_in = [&](SessionState& session) {
+    return engine_.run(signature, std::move(feeds),
+                       {.session = &session, .should_stop = should_stop, .best_score = best_score});
+  };
+  if (traits(signature).only_reads_state) return run_in(BorrowedSession(*this).get());
+  SessionState fresh;
+  return run_in(fresh);
 }
 
 // TensorFlow Serving does not hold a feed to its declared shape, and its own examples rely on that.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <mutex>
 
 #include "api/pictures.h"
@@ -48,11 +49,12 @@ class Version {
     bool only_reads_state = false;
   };
 
+  class BorrowedSession;
+
   const Traits& traits(const Signature& signature) const;
   void prepare(const Signature& signature, const ShouldStop& should_stop);
   std::vector<Tensor> run_by_elements(const Signature& signature, const Tensor& feed,
                                       const ShouldStop& should_stop) const;
-  std::unique_ptr<SessionState> take_clean_session() const;
 
   int64_t number_;
   const Options& options_;
@@ -65,8 +67,8 @@ class Version {
   bool passed_trial_ = false;  // these two are of the default signature
   std::optional<Error> trial_refusal_;
 
-  // Those that no run has written to, as a new one must fill the model's tables again.
-  mutable std::vector<std::unique_ptr<SessionState>> clean_sessions_;
+  // For the signatures that only read, as a new one must fill the model's tables again.
+  mutable std::list<SessionState> clean_sessions_;
   mutable std::mutex mutex_;  // guards them
 };
 

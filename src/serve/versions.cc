@@ -1,8 +1,5 @@
 #include "serve/versions.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <charconv>
 #include <filesystem>
 
@@ -18,18 +15,8 @@ namespace fs = std::filesystem;
 using Folders = std::map<int64_t, std::string, std::greater<>>;
 
 constexpr size_t kMostRecords = 64;
-constexpr size_t kMostStampedFiles = 10'000;
-
-// Without hidden ones, which is how copying tools name a file until it is whole.
-std::vector<fs::path> entries_of(const fs::path& folder) {
-  std::vector<fs::path> entries;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    if (!entry->path().filename().string().starts_with('.')) entries.push_back(entry->path());
-  }
-  std::ranges::sort(entries);
-  return entries;
-}
+constexpr Clock::duration kShortestPause = std::chrono::seconds(1);  // before a failed load is tried again
+constexpr Clock::duration kLongestPause = std::chrono::hours(1);
 
 Folders numbered_folders(const fs::path& base) {
   Folders folders;
@@ -55,32 +42,6 @@ std::string model_in(const std::string& folder) {
   return files.size() == 1 && !has_ending(files[0], {".meta"}) ? files[0].string() : folder;
 }
 
-// As nohup.out is when the server is started in the model's folder. Each load would then cause the next.
-bool is_own_log(const struct stat& file) {
-  struct stat log{};
-  return fstat(STDERR_FILENO, &log) == 0 && log.st_dev == file.st_dev && log.st_ino == file.st_ino;
-}
-
-// Links are followed, so that pointing one elsewhere is a change.
-std::string stamp_of(const std::string& path) {
-  std::string stamp;
-  std::vector<fs::path> files{path};
-  if (has_ending(files[0], {".xml"})) {
-    for (const char* weights : {".bin", ".BIN"}) files.push_back(fs::path(path).replace_extension(weights));
-  }
-  for (size_t i = 0; i < files.size() && i < kMostStampedFiles; ++i) {
-    struct stat status{};
-    if (stat(files[i].c_str(), &status) != 0 || is_own_log(status)) continue;
-    if (S_ISDIR(status.st_mode)) {
-      std::ranges::copy(entries_of(files[i]), std::back_inserter(files));
-    } else {
-      stamp += fmt::format("{} {} {} {} {}.{}\n", files[i].string(), status.st_ino, status.st_mode,
-                           status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
-    }
-  }
-  return stamp;
-}
-
 void announce(const Version& version) {
   const Options& options = version.options();
   Strings names = version.engine().signature_names();
@@ -94,6 +55,14 @@ void announce(const Version& version) {
   options.log(fmt::format("version {} is ready", version.number()));
 }
 
+// A lack of memory, or a file that could not be read just then, is the same Fault as a broken file. So both
+// are tried again, after as long as they have been failing.
+Clock::time_point next_try(const Error& failure, Clock::time_point first_try) {
+  if (failure.fault() == Fault::unsupported) return Clock::time_point::max();
+  const Clock::time_point now = Clock::now();
+  return now + std::clamp(now - first_try, kShortestPause, kLongestPause);
+}
+
 std::string_view error_code(const std::optional<Error>& failure) {
   if (!failure) return "OK";
   if (failure->fault() == Fault::bad_input) return "INVALID_ARGUMENT";
@@ -103,9 +72,11 @@ std::string_view error_code(const std::optional<Error>& failure) {
 }  // namespace
 
 Versions::Versions(const Options& options)
-    : options_(options), is_numbered_(!numbered_folders(options.path).empty()) {
+    : options_(options),
+      files_(options.engine.import.weights),
+      is_numbered_(!numbered_folders(options.path).empty()) {
   for (const auto& [number, path] : list()) {
-    if (try_to_load(number, path, stamp_of(path), [] { return false; })) return;
+    if (try_to_load(number, path, files_.stamp(path), [] { return false; })) return;
   }
   require(!records_.empty(), "{}: its versions are gone", printable(options.path));
   Error newest = *records_.begin()->second.failure;
@@ -150,16 +121,25 @@ void Versions::note(int64_t number, Record record) {
   records_.erase(oldest);
 }
 
+const Versions::Record* Versions::failure_of(int64_t number, const Stamp& stamp) const {
+  const auto found = records_.find(number);
+  return found != records_.end() && found->second.failure && found->second.stamp == stamp ? &found->second
+                                                                                          : nullptr;
+}
+
 void Versions::refresh(const ShouldStop& should_stop) {
   const std::map<int64_t, Stamp> earlier = std::exchange(last_seen_, {});
   for (const auto& [number, path] : list()) {
-    const Stamp& stamp = last_seen_[number] = stamp_of(path);
-    if (number == current_->number() && stamp == current_stamp_) return;
+    const Stamp& stamp = last_seen_[number] = files_.stamp(path);
+    if (number == current_->number() && stamp == current_stamp_) {
+      if (records_.at(number).failure) note(number, {"END"});  // a broken replacement was taken back
+      return;
+    }
     const auto seen = earlier.find(number);
-    const auto tried = records_.find(number);
     const bool is_settled = !stamp.empty() && seen != earlier.end() && seen->second == stamp;
-    const bool has_failed = tried != records_.end() && tried->second.failure && tried->second.stamp == stamp;
-    if (should_stop() || (is_settled && !has_failed && try_to_load(number, path, stamp, should_stop))) return;
+    const Record* failed = failure_of(number, stamp);
+    const bool is_due = !failed || Clock::now() >= failed->next_try;
+    if (should_stop() || (is_settled && is_due && try_to_load(number, path, stamp, should_stop))) return;
     // An older version takes over only when the one in service has been removed.
     if (number == current_->number()) return;
     if (number < current_->number() && !stamp.empty() && !is_settled) return;
@@ -168,13 +148,15 @@ void Versions::refresh(const ShouldStop& should_stop) {
 
 bool Versions::try_to_load(int64_t number, const std::string& path, const Stamp& stamp,
                            const ShouldStop& should_stop) {
-  note(number, {"LOADING"});
+  const Record* failed = failure_of(number, stamp);
+  const Clock::time_point first_try = failed ? failed->first_try : Clock::now();
+  if (!failed) note(number, {"LOADING"});
   std::shared_ptr<const Version> version;
   std::optional<Error> failure;
   try {
     version = std::make_shared<Version>(number, is_numbered_ ? model_in(path) : path, options_, should_stop);
     // With nothing else to serve, the next look will load it again.
-    require(!current_ || stamp_of(path) == stamp, "its files changed while it was read");
+    require(!current_ || files_.stamp(path) == stamp, "its files changed while it was read");
     if (current_ && number >= current_->number()) version->require_as_sound_as(*current_);
   } catch (const Error& error) {
     failure = error;
@@ -185,7 +167,7 @@ bool Versions::try_to_load(int64_t number, const std::string& path, const Stamp&
     if (is_numbered_ || current_)
       options_.log(fmt::format("version {} did not load: {}", number, failure->what()));
     ++failed_loads_;
-    note(number, {"END", failure, stamp});
+    note(number, {"END", failure, stamp, first_try, next_try(*failure, first_try)});
     return false;
   }
   announce(*version);

@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 
+#include "serve/model_files.h"
 #include "serve/version.h"
 
 namespace thaw::core::serve {
@@ -23,21 +24,23 @@ class Versions {
   void refresh(const ShouldStop& should_stop);
 
  private:
-  // The names, sizes and times of a version's files.
-  using Stamp = std::string;
-
   struct Record {
     std::string_view state;
     std::optional<Error> failure;
-    Stamp stamp;  // when it was last tried
+    Stamp stamp;                  // when it was last tried
+    Clock::time_point first_try;  // with that stamp
+    Clock::time_point next_try;
   };
 
   std::map<int64_t, std::string, std::greater<>> list() const;
   bool try_to_load(int64_t number, const std::string& path, const Stamp& stamp,
                    const ShouldStop& should_stop);
+  // Null unless the version failed to load with its files as they are.
+  const Record* failure_of(int64_t number, const Stamp& stamp) const;
   void note(int64_t number, Record record);
 
   const Options& options_;
+  ModelFiles files_;
   bool is_numbered_;
   std::map<int64_t, Stamp> last_seen_;
   Stamp current_stamp_;

@@ -37,6 +37,13 @@ bool Workers::submit(std::shared_ptr<Job> job) {
   return true;
 }
 
+void Workers::withdraw(const std::shared_ptr<Job>& job) {
+  job->is_withdrawn = true;
+  const std::lock_guard lock(mutex_);
+  std::erase(queue_, job);
+  service_.metrics().queued_requests = std::ssize(queue_);
+}
+
 // Null if there is none to take.
 std::shared_ptr<Job> Workers::take(bool waits) {
   std::unique_lock lock(mutex_);
@@ -53,8 +60,10 @@ std::optional<Batch::Member> Workers::decode(const std::shared_ptr<Job>& job) {
   if (Clock::now() >= job->deadline) return std::nullopt;  // its connection answers that
   job->has_started = true;
   try {
-    return Batch::Member{decode_call(*job->admission.version, job->admission.route, std::move(job->request)),
-                         [this, job] { return is_stopping_ || Clock::now() >= job->deadline; }, job->answer};
+    return Batch::Member{
+        decode_call(*job->admission.version, job->admission.route, std::move(job->request)),
+        [this, job] { return is_stopping_ || job->is_withdrawn || Clock::now() >= job->deadline; },
+        job->answer};
   } catch (...) {
     job->answer(current_error());
     return std::nullopt;

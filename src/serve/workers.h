@@ -16,6 +16,7 @@ struct Job {
   Clock::time_point deadline;
   std::function<void(Response)> answer;  // called at most once, on a worker's thread
   std::atomic<bool> has_started = false;
+  std::atomic<bool> is_withdrawn = false;
 };
 
 // The threads of a service: those that run requests from a bounded queue, and one that watches for versions.
@@ -27,6 +28,8 @@ class Workers {
 
   // False if the queue is full.
   bool submit(std::shared_ptr<Job> job);
+  // Nobody waits for it any more: it leaves the queue, or its run is stopped.
+  void withdraw(const std::shared_ptr<Job>& job);
 
  private:
   void work();

@@ -371,6 +371,26 @@ def test_state_never_outlives_a_request(tmp_path):
         assert '"serving_default" not found' in server.error(":predict", {"inputs": 5})
 
 
+def test_a_request_that_fails_or_writes_costs_readers_no_new_tables(tmp_path):
+    def build():
+        # So each filling can be told from the others.
+        initializer = tf.lookup.KeyValueTensorInitializer(tf.constant([0], tf.int64), tf.random.uniform([1]))
+        table = tf.lookup.StaticHashTable(initializer, -1.0)
+        count, at = tf.Variable(10), v1.placeholder(tf.int32, [])
+        return {
+            "read": ({"at": at}, {"value": table.lookup(tf.gather(tf.constant([0], tf.int64), at))}),
+            "add": ({"step": at}, {"total": count.assign_add(at) + 0}),
+        }
+
+    with serve(write_saved_model(tmp_path / "table", build), "--streams=1") as server:
+        read = {"signature_name": "read", "inputs": 0}
+        first = server.ok(":predict", read)
+        server.error(":predict", {**read, "inputs": 7})
+        assert server.ok(":predict", read) == first
+        assert server.ok(":predict", {"signature_name": "add", "inputs": 5}) == {"outputs": 15}
+        assert server.ok(":predict", read) == first
+
+
 @pytest.mark.thorough
 def test_flags_of_tensorflow_model_server(tmp_path):
     model = small_models.identity(tmp_path)

@@ -5,8 +5,11 @@ import json
 import resource
 import shutil
 import signal
+import socket
 import threading
 
+import numpy as np
+import onnx
 import pytest
 import small_models
 import tensorflow as tf
@@ -182,6 +185,31 @@ def test_a_full_queue_refuses_and_a_drain_answers_what_waits(model):
         assert server.process.wait(PATIENCE) == 0
 
 
+def send_and_wait_for_the_queue(server, body, length):
+    connection = server.send(":predict", body)
+    server.ok("/health")  # and so it has been read
+    eventually(lambda: server.metric("queued_requests") == length)
+    return connection
+
+
+def test_a_request_ends_when_its_client_leaves(model):
+    with serve(model, "--streams=1", "--timeout=600") as server:
+        running = send_and_wait_for_the_queue(server, spin(2**62), 0)
+        queued = send_and_wait_for_the_queue(server, spin(2**62), 1)
+        with server.connect() as half_closed, half_closed.makefile("rb") as file:
+            half_closed.sendall((post(len(ONE)) + ONE) * 2)
+            half_closed.shutdown(socket.SHUT_WR)
+            assert half_closed.recv(1, socket.MSG_PEEK) == b"H"  # the server has seen that
+            assert server.metric("queued_requests") == 2
+            queued.close()
+            eventually(lambda: server.metric("queued_requests") == 1)
+            running.close()
+            assert file.readline() == b"HTTP/1.1 200 OK\r\n"
+            assert file.read().count(b'{"predictions": [11.0]}') == 2
+        assert b'api="predict",code="499"} 2\n' in server.ok("/metrics")
+        eventually(lambda: server.metric("buffered_bytes") == 0)
+
+
 def test_a_second_signal_does_not_wait(model):
     with serve(model, "--timeout=600") as server:
         endless = server.send(":predict", spin(2**62))
@@ -261,7 +289,8 @@ def test_versions_come_and_go_under_load(model, tmp_path):
         client.start()
         try:
             comes_to_give(11)
-            # Each stage of a copy is tried once, and leaves the old version in service.
+            # Each stage of a copy is tried, and leaves the old version in service.
+            failed = {"10": ("END", "INVALID_ARGUMENT"), "9": ("AVAILABLE", "OK")}
             data = "variables/variables.data-00000-of-00001"
             for name, length in (
                 ("saved_model.pb", 99),
@@ -274,7 +303,7 @@ def test_versions_come_and_go_under_load(model, tmp_path):
                 (tmp_path / "part").write_bytes((newer / name).read_bytes()[:length])
                 (tmp_path / "part").rename(base / "10" / name)
                 eventually(lambda before=failures: server.metric("failed_loads_total") > before)
-                assert states(server) == {"10": ("END", "INVALID_ARGUMENT"), "9": ("AVAILABLE", "OK")}
+                eventually(lambda: states(server) == failed)
             shutil.copy(newer / data, base / "10" / data)
             comes_to_give(21)
             assert states(server) == {"10": ("AVAILABLE", "OK"), "9": ("END", "OK")}
@@ -302,24 +331,63 @@ def test_versions_come_and_go_under_load(model, tmp_path):
 def test_a_file_that_is_replaced_is_loaded_again(tmp_path):
     model = small_models.identity(tmp_path)
     with serve(model, POLL) as server:
-        (tmp_path / "new").write_bytes(b"broken")
-        (tmp_path / "new").rename(model)
+        model.rename(tmp_path / "old")
+        model.write_bytes(b"broken")
         eventually(lambda: states(server) == {"1": ("AVAILABLE", "INVALID_ARGUMENT")})
         assert server.ok(":predict", ONE) == {"predictions": [1]}
+        (tmp_path / "old").rename(model)
+        eventually(lambda: states(server) == {"1": ("AVAILABLE", "OK")})
         small_models.write_graph(tmp_path / "new", lambda: -v1.placeholder(tf.float32)).rename(model)
         eventually(lambda: server.ok(":predict", ONE) == {"predictions": [-1]})
 
 
+def write_ir(folder, offset):
+    graph = small_models.write_graph(folder / "m.pb", lambda: v1.placeholder(tf.float32, [None]) + offset)
+    command("convert", graph, "-o", folder / "m.xml")
+
+
+def write_onnx(folder, offset):
+    x, y = (onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["n"]) for name in "xy")
+    weight = onnx.numpy_helper.from_array(np.float32([offset]), "w")
+    graph = onnx.helper.make_graph([onnx.helper.make_node("Add", ["x", "w"], ["y"])], "m", [x], [y], [weight])
+    onnx.save(
+        onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 13)]),
+        folder / "m.onnx",
+        save_as_external_data=True,
+        location="w" * 200,
+        size_threshold=0,
+    )
+
+
+def write_checkpoint(folder, offset):
+    with tf.Graph().as_default(), v1.Session() as session:
+        tf.add(v1.placeholder(tf.float32, [None]), tf.Variable(offset), "y")
+        session.run(v1.global_variables_initializer())
+        v1.train.Saver().save(session, str(folder / "m.ckpt"))
+        tf.io.write_graph(session.graph, str(folder), "graph.pb", as_text=False)
+
+
 @pytest.mark.thorough
-def test_new_weights_beside_an_ir_are_loaded(tmp_path):
-    for name, offset in ("old", 10.0), ("new", 20.0):
-        graph = small_models.write_graph(
-            tmp_path / f"{name}.pb", lambda offset=offset: v1.placeholder(tf.float32, [None]) + offset
-        )
-        command("convert", graph, "-o", tmp_path / f"{name}.xml")
-    with serve(tmp_path / "old.xml", POLL) as server:
+@pytest.mark.parametrize(
+    ("write", "words", "weights"),
+    [
+        (write_ir, "m.xml", "m.bin"),
+        (write_onnx, "m.onnx", "w*"),
+        (adder, "saved_model.pb", "variables/*"),
+        (write_checkpoint, "m.ckpt.meta --outputs=y", "m.ckpt.[id]*"),
+        (write_checkpoint, "m.ckpt --outputs=y", "m.ckpt.[id]*"),
+        (write_checkpoint, "graph.pb --outputs=y --weights=m.ckpt", "m.ckpt.[id]*"),
+    ],
+)
+def test_new_weights_beside_a_file_are_loaded(tmp_path, write, words, weights):
+    old, new = tmp_path / "old", tmp_path / "new"
+    for folder, offset in (old, 10.0), (new, 20.0):
+        folder.mkdir()
+        write(folder, offset)
+    with serve(*words.split(), POLL, cwd=old) as server:
         assert server.ok(":predict", ONE) == {"predictions": [11]}
-        (tmp_path / "new.bin").rename(tmp_path / "old.bin")
+        for file in list(new.glob(weights)):
+            file.rename(old / file.relative_to(new))
         eventually(lambda: server.ok(":predict", ONE) == {"predictions": [21]})
 
 
@@ -337,6 +405,33 @@ def test_a_version_that_fails_where_the_old_one_ran_takes_no_traffic(model, tmp_
         assert states(server) == {"2": ("END", "INVALID_ARGUMENT"), "1": ("AVAILABLE", "OK")}
         assert "diverged" in server.log()
         assert server.ok(":predict", ONE) == {"predictions": [11]}
+
+
+@pytest.mark.thorough
+def test_a_version_that_lacked_memory_is_tried_again(tmp_path):
+    def write(path, offset):
+        def build():
+            x, steps = v1.placeholder(tf.float32, [None]), v1.placeholder(tf.int64, [])
+            large = tf.range(5_000_000 + tf.cast(x[0], tf.int64))  # 40 MB
+            held = tf.range(5_000_000 + steps % 2)
+            count = tf.while_loop(lambda i: i < steps, lambda i: [i + 1], [held[0]])[0]
+            return {
+                "serving_default": ({"x": x}, {"y": tf.gather(large, tf.cast(x, tf.int64)) + offset}),
+                "spin": ({"steps": steps}, {"count": tf.gather(held, count)}),
+            }
+
+        return write_saved_model(path, build)
+
+    base, newer = write(tmp_path / "base" / "1", 10).parent, write(tmp_path / "newer", 20)
+    with serve(base, POLL, "--max-memory=64M", "--streams=2", "--timeout=600") as server:
+        holder = send_and_wait_for_the_queue(server, spin(2**62), 0)
+        assert "--max-memory" in server.error(":predict", ONE)
+        newer.rename(base / "2")
+        eventually(lambda: states(server).get("2") == ("END", "INVALID_ARGUMENT"))
+        assert "--max-memory" in server.log()
+        holder.close()
+        eventually(lambda: states(server)["2"] == ("AVAILABLE", "OK"))
+        assert server.ok(":predict", ONE) == {"predictions": [21]}
 
 
 def test_it_does_not_start_without_a_version(tmp_path):
