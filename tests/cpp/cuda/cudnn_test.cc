@@ -59,10 +59,9 @@ struct Case {
   bool is_transposed = false;
 };
 
-std::optional<Plan> first_plan(const Convolution& convolution, const Descriptor& gpu,
-                               size_t workspace_limit = 1 << 30) {
+std::optional<Plan> first_plan(const auto& work, const Descriptor& gpu, size_t workspace_limit = 1 << 30) {
   std::optional<Plan> first;
-  offer_plans(convolution, {nullptr, &gpu, workspace_limit},
+  offer_plans(work, {nullptr, &gpu, workspace_limit},
               [&](const Plan& plan) { return (first = plan).has_value(); });
   return first;
 }
@@ -88,6 +87,19 @@ TEST(Cudnn, HasPrecompiledEnginesForOurGraphsOnEveryGpu) {
       const std::optional<Plan> single = first_plan(c.describe(DType::float32), gpu);
       EXPECT_TRUE(single && !single->uses_tensor_cores);
     }
+  }
+}
+
+// As BERT's, whose heads lie side by side. No two lengths are equal, so a swapped axis is refused.
+TEST(Cudnn, PlansAttention) {
+  if (std::min<size_t>(CUDNN_VERSION, cudnn().cudnnGetVersion()) < 91301) GTEST_SKIP() << "it needs cuDNN 9.13.1";
+  const auto heads = [](int64_t positions) {
+    return Layout{{2, 12, positions, 64}, {positions * 768, 64, 768, 1}};
+  };
+  const Attention attention{heads(128), heads(384), heads(384), heads(128), 0.125F};
+  for (const int capability : {86, 90}) {
+    const std::optional<Plan> plan = first_plan(attention, describe_gpu(capability));
+    EXPECT_TRUE(plan && plan->uses_tensor_cores) << "sm_" << capability;
   }
 }
 
