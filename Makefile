@@ -67,6 +67,7 @@ test: quick lint wheel
 	  build/tests/cpp/device_test --gtest_brief=1
 	@rm -rf build/chains && mkdir build/chains
 	@THAW_RECORD_CHAINS="$(CURDIR)/build/chains" scripts/test-corpus
+	@scripts/test-cuda12
 	.venv/bin/python scripts/test-generated build/chains
 
 quick: with-tests

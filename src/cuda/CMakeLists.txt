@@ -28,7 +28,10 @@ target_link_options(thaw_cuda PRIVATE LINKER:--version-script=${exports},--no-un
 # All GPUs get their code from the PTX of the oldest, so the source is compiled once.
 execute_process(COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} --list-gpu-code OUTPUT_VARIABLE known)
 string(REGEX MATCHALL "sm_[0-9]+" codes "${known}")
-list(FILTER codes INCLUDE REGEX "^sm_(75|80|86|87|89|90|100|120)$")
+set(THAW_CUDA_ARCHITECTURES "75;80;86;87;89;90;100;120" CACHE STRING "The GPUs that get code; all others get PTX")
+list(JOIN THAW_CUDA_ARCHITECTURES "|" wanted)
+list(FILTER codes INCLUDE REGEX "^sm_(${wanted})$")
+list(APPEND codes compute_75)
 list(JOIN codes "," codes)
 
 # A command, because CMake's own support of CUDA takes seconds to configure and would give nvcc GCC's options.
@@ -38,7 +41,7 @@ foreach(kernel ${kernels})
   add_custom_command(
     OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/${object}
     COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${CUDAToolkit_NVCC_EXECUTABLE} -ccbin=${CMAKE_CXX_COMPILER} -std=c++20 -O2
-            -DNDEBUG --gpu-architecture=compute_75 --gpu-code=${codes},compute_75 -Xfatbin=-compress-all --fmad=false
+            -DNDEBUG --gpu-architecture=compute_75 --gpu-code=${codes} -Xfatbin=-compress-all --fmad=false
             --ftz=true --expt-relaxed-constexpr -Xcompiler=-fPIC,-fvisibility=hidden,-fwrapv -I${PROJECT_SOURCE_DIR}/src
             -MD -MT ${object} -MF ${object}.d -o ${object} -c ${CMAKE_CURRENT_SOURCE_DIR}/${kernel}
     DEPENDS ${kernel} DEPFILE ${CMAKE_CURRENT_BINARY_DIR}/${object}.d VERBATIM)
