@@ -82,16 +82,25 @@ MemoryBudget::Scope::Scope(const std::shared_ptr<MemoryBudget>& budget) : outer_
 
 MemoryBudget::Scope::~Scope() { thread_budget = outer_; }
 
+bool MemoryBudget::take(size_t bytes) {
+  size_t used = used_bytes_;
+  do {
+    if (bytes > most_bytes_ - used) return false;
+  } while (!used_bytes_.compare_exchange_weak(used, used + bytes));
+  return true;
+}
+
 std::shared_ptr<void> MemoryBudget::charge(size_t bytes) {
   const std::shared_ptr<MemoryBudget>& budget = thread_budget ? *thread_budget : process_budget();
   if (!budget) return nullptr;
-  size_t used = budget->used_bytes_;
-  do {
-    if (bytes > budget->most_bytes_ - used) {
+  if (!budget->take(bytes)) {
+    release_idle_blocks(*budget);
+    if (!budget->take(bytes)) {
       fail("the memory limit of {} is passed: a tensor of {} is needed, with {} in use; raise {}",
-           describe_size(budget->most_bytes_), describe_size(bytes), describe_size(used), budget->name_);
+           describe_size(budget->most_bytes_), describe_size(bytes), describe_size(budget->used_bytes_),
+           budget->name_);
     }
-  } while (!budget->used_bytes_.compare_exchange_weak(used, used + bytes));
+  }
   return {budget.get(), [budget, bytes](void* /*budget*/) { budget->used_bytes_ -= bytes; }};
 }
 

@@ -40,6 +40,8 @@ class MemoryBudget {
   static std::shared_ptr<void> charge(size_t bytes);
 
  private:
+  bool take(size_t bytes);
+
   size_t most_bytes_;
   std::string name_;
   std::atomic<size_t> used_bytes_ = 0;
@@ -48,5 +50,7 @@ class MemoryBudget {
 // Like allocate_bytes, but counts against no budget: for address space whose parts are charged as they are
 // used.
 std::shared_ptr<void> reserve_bytes(size_t bytes);
+// Frees the blocks that count against the budget and lie idle in any BufferPool.
+void release_idle_blocks(const MemoryBudget& budget);
 
 }  // namespace thaw::core

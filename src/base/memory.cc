@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <optional>
+#include <unordered_set>
 #include <vector>
 
 #include "base/budget.h"
@@ -33,6 +35,93 @@ void* allocate_aligned(size_t bytes) {
   return block;
 }
 
+struct Block {
+  std::unique_ptr<void, void (*)(void*)> data;
+  size_t bytes;
+  std::shared_ptr<void> charge;  // points to its budget
+};
+
+// The blocks of one pool.
+class Stock {
+ public:
+  Stock() {
+    const std::lock_guard lock(all().mutex);
+    all().stocks.insert(this);
+  }
+  ~Stock() {
+    const std::lock_guard lock(all().mutex);
+    all().stocks.erase(this);
+  }
+  Stock(const Stock&) = delete;
+  Stock& operator=(const Stock&) = delete;
+
+  static void release_all(const MemoryBudget& budget) {
+    const std::lock_guard lock(all().mutex);
+    for (Stock* stock : all().stocks) stock->release(budget);
+  }
+
+  Block take(size_t bytes) {
+    if (std::optional<Block> block = take_idle(bytes)) return std::move(*block);
+    // Without the lock, as a full budget releases the idle blocks of this pool too.
+    std::shared_ptr<void> charge = MemoryBudget::charge(bytes);
+    Block block{{allocate_aligned(bytes), std::free}, bytes, std::move(charge)};
+    const std::lock_guard lock(mutex_);
+    lent_bytes_ += bytes;
+    most_lent_bytes_ = std::max(most_lent_bytes_, lent_bytes_);
+    // Sizes that have gone out of use must not pile up.
+    while (idle_bytes_ > 2 * most_lent_bytes_) {
+      idle_bytes_ -= idle_.front().bytes;
+      idle_.erase(idle_.begin());
+    }
+    return block;
+  }
+
+  void put_back(Block block) {
+    const std::lock_guard lock(mutex_);
+    lent_bytes_ -= block.bytes;
+    idle_bytes_ += block.bytes;
+    idle_.push_back(std::move(block));
+  }
+
+ private:
+  struct Register {
+    ForkSafeMutex mutex;
+    std::unordered_set<Stock*> stocks;
+  };
+
+  static Register& all() {
+    static auto* const known = new Register;  // pools may end while the process exits
+    return *known;
+  }
+
+  std::optional<Block> take_idle(size_t bytes) {
+    const std::lock_guard lock(mutex_);
+    // The newest block that fits is the likeliest to be in the cache.
+    const auto found = std::find_if(idle_.rbegin(), idle_.rend(), [&](const Block& block) {
+      return block.bytes >= bytes && block.bytes <= bytes + bytes / 2;
+    });
+    if (found == idle_.rend()) return std::nullopt;
+    Block block = std::move(*found);
+    idle_.erase(std::next(found).base());
+    idle_bytes_ -= block.bytes;
+    lent_bytes_ += block.bytes;
+    return block;
+  }
+
+  void release(const MemoryBudget& budget) {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(idle_, [&](const Block& block) { return block.charge.get() == &budget; });
+    idle_bytes_ = 0;
+    for (const Block& block : idle_) idle_bytes_ += block.bytes;
+  }
+
+  ForkSafeMutex mutex_;
+  std::vector<Block> idle_;  // oldest first
+  size_t idle_bytes_ = 0;
+  size_t lent_bytes_ = 0;
+  size_t most_lent_bytes_ = 0;
+};
+
 }  // namespace
 
 std::shared_ptr<void> allocate_bytes(size_t bytes) {
@@ -51,71 +140,18 @@ std::shared_ptr<void> reserve_bytes(size_t bytes) {
   return {allocate_aligned(bytes), std::free};
 }
 
-struct BufferPool::Shelves {
-  struct Block {
-    std::unique_ptr<void, void (*)(void*)> data;
-    size_t bytes;
-    std::shared_ptr<void> charge;
-  };
+void release_idle_blocks(const MemoryBudget& budget) { Stock::release_all(budget); }
 
-  // Idle blocks make way.
-  std::shared_ptr<void> charge(size_t bytes) {
-    try {
-      return MemoryBudget::charge(bytes);
-    } catch (const Error&) {
-      idle.clear();
-      idle_bytes = 0;
-      return MemoryBudget::charge(bytes);
-    }
-  }
-
-  Block take(size_t bytes) {
-    const std::lock_guard lock(mutex);
-    // The newest block that fits is the likeliest to be in the cache.
-    const auto found = std::find_if(idle.rbegin(), idle.rend(), [&](const Block& block) {
-      return block.bytes >= bytes && block.bytes <= bytes + bytes / 2;
-    });
-    if (found != idle.rend()) {
-      Block block = std::move(*found);
-      idle.erase(std::next(found).base());
-      idle_bytes -= block.bytes;
-      lent_bytes += block.bytes;
-      return block;
-    }
-    std::shared_ptr<void> charged = charge(bytes);
-    Block block{{allocate_aligned(bytes), std::free}, bytes, std::move(charged)};
-    lent_bytes += bytes;
-    most_lent_bytes = std::max(most_lent_bytes, lent_bytes);
-    // Sizes that have gone out of use must not pile up.
-    while (idle_bytes > 2 * most_lent_bytes) {
-      idle_bytes -= idle.front().bytes;
-      idle.erase(idle.begin());
-    }
-    return block;
-  }
-
-  void put_back(Block block) {
-    const std::lock_guard lock(mutex);
-    lent_bytes -= block.bytes;
-    idle_bytes += block.bytes;
-    idle.push_back(std::move(block));
-  }
-
-  ForkSafeMutex mutex;
-  std::vector<Block> idle;  // oldest first
-  size_t idle_bytes = 0;
-  size_t lent_bytes = 0;
-  size_t most_lent_bytes = 0;
-};
+struct BufferPool::Shelves : Stock {};
 
 BufferPool::BufferPool() : shelves_(std::make_shared<Shelves>()) {}
 
 std::shared_ptr<void> BufferPool::allocate(size_t bytes) const {
   if (bytes < kPooledBytes || kIsSanitized) return allocate_bytes(bytes);
-  Shelves::Block block = shelves_->take(bytes);
+  Block block = shelves_->take(bytes);
   return {block.data.release(), [pool = std::weak_ptr(shelves_), size = block.bytes,
                                  charge = std::move(block.charge)](void* data) mutable {
-            Shelves::Block returned{{data, std::free}, size, std::move(charge)};
+            Block returned{{data, std::free}, size, std::move(charge)};
             if (const auto shelves = pool.lock()) shelves->put_back(std::move(returned));
           }};
 }

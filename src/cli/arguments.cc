@@ -128,7 +128,13 @@ void define_serve(CLI::App& app, Arguments& arguments) {
       ->group(serving.heading);
   const Section hidden{command, ""};
   hidden.add("--saved_model_tags", "", arguments.tags, "")->delimiter(',');
-  hidden.add("--tensorflow_intra_op_parallelism,--tensorflow_session_parallelism", "", arguments.threads, "");
+  // In this order, so that the second wins.
+  for (const char* name : {"--tensorflow_session_parallelism", "--tensorflow_intra_op_parallelism"}) {
+    const auto set_threads = [&arguments](int threads) {
+      if (threads != 0) arguments.threads = threads;
+    };
+    command.add_option_function<int>(name, set_threads)->group("");
+  }
   for (const ServingFlag& flag : kServingFlags) {
     const std::string name = fmt::format("--{}", flag.name);
     const auto note = [&own, name](const std::string& value) {

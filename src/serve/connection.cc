@@ -54,6 +54,7 @@ struct Connection::Exchange {
   size_t body_bytes = 0;  // also of a body that is not kept
   std::shared_ptr<Charge> body_charge;
   std::weak_ptr<Job> job;
+  std::shared_ptr<const std::atomic<bool>> has_started;  // the job may be gone before its answer is here
   std::string header;
   size_t sent_ahead = 0;  // bytes of the header
   Response response;
@@ -142,7 +143,7 @@ void Connection::read(std::function<void()> next) {
 
 void Connection::parse() {
   Exchange& exchange = *exchange_;
-  if (phase_ == Phase::idle && filled_ > 0) enter(Phase::reading, options_.timeout);
+  if (phase_ == Phase::idle && filled_ > 0) enter(Phase::reading, options_.transfer_timeout);
   std::string_view bytes(buffer_.data(), filled_);
   bool must_invite = false;
   try {
@@ -212,6 +213,7 @@ void Connection::submit() {
     });
   };
   exchange.job = job;
+  exchange.has_started = job->has_started;
   if (!hub_.workers.submit(job)) send(error_response(503, "the queue is full; try again later"));
 }
 
@@ -230,9 +232,8 @@ bool Connection::has_client_left() {
 
 // Whether the request had begun to run.
 bool Connection::withdraw() {
-  const std::shared_ptr<Job> job = exchange_->job.lock();
-  if (job) hub_.workers.withdraw(job);
-  return job && job->has_started;
+  if (const std::shared_ptr<Job> job = exchange_->job.lock()) hub_.workers.withdraw(job);
+  return *exchange_->has_started;
 }
 
 void Connection::count(int status) const {
@@ -252,7 +253,7 @@ void Connection::send(Response response, bool may_go_on) {
   const bool goes_on = may_go_on && !hub_.is_draining && exchange.incoming.keeps_alive();
   exchange.header = response_header(response, goes_on);
   exchange.response = std::move(response);
-  enter(Phase::writing, std::max<Clock::duration>(options_.timeout, kLongestLinger));
+  enter(Phase::writing, std::max<Clock::duration>(options_.transfer_timeout, kLongestLinger));
   write(std::string_view(exchange.header).substr(exchange.sent_ahead),
         exchange.is_head ? std::string_view() : exchange.response.body,
         [this, goes_on] { goes_on ? await_request() : linger(); });

@@ -108,12 +108,12 @@ void Version::prepare(const Signature& signature, const ShouldStop& should_stop)
     for (const ArraySpec& input : signature.inputs)
       feeds.push_back(input.has_fallback() ? Tensor() : trial_input(input));
     run(signature, std::move(feeds), [&] { return should_stop() || Clock::now() > deadline; });
-    if (is_default) passed_trial_ = true;
+    refusals_[&signature] = std::nullopt;
   } catch (const Error& error) {
     // A sound model may well refuse made-up inputs, or never finish with them.
     const bool is_broken = error.fault() == Fault::unsupported || error.fault() == Fault::internal;
     if ((is_broken && is_default) || should_stop()) throw;
-    if (is_default && error.fault() == Fault::bad_input) trial_refusal_ = error;
+    if (error.fault() != Fault::interrupted) refusals_[&signature] = error;
   }
 }
 
@@ -121,10 +121,16 @@ void Version::require_as_sound_as(const Version& other) const {
   const auto is_same = [](const ArraySpec& a, const ArraySpec& b) {
     return a.name == b.name && a.dtype == b.dtype && a.shape == b.shape;
   };
-  if (trial_refusal_ && other.passed_trial_ &&
-      std::ranges::equal(engine_.signature().inputs, other.engine_.signature().inputs, is_same)) {
-    fail("{}; version {} ran on the same made-up inputs. To serve this one all the same, restart the server",
-         trial_refusal_->what(), other.number_);
+  for (const auto& [signature, refusal] : refusals_) {
+    for (const auto& [earlier, earlier_refusal] : other.refusals_) {
+      const bool takes_its_place = signature->name == earlier->name ||
+                                   (signature == &engine_.signature() && earlier == &other.engine_.signature());
+      if (refusal && !earlier_refusal && takes_its_place &&
+          std::ranges::equal(signature->inputs, earlier->inputs, is_same)) {
+        fail("{}; version {} ran on the same made-up inputs. To serve this one all the same, restart the server",
+             refusal->what(), other.number_);
+      }
+    }
   }
 }
 

@@ -24,7 +24,7 @@ class Version {
   const ClassNames& class_names() const { return names_; }
   const std::string& metadata() const { return metadata_; }
 
-  // Fails if its default signature refused the same made-up inputs that the other's ran on.
+  // Fails if one of its signatures refused the same made-up inputs that the other's ran on.
   void require_as_sound_as(const Version& other) const;
 
   // The default one for an empty name.
@@ -64,8 +64,7 @@ class Version {
   bool has_default_ = true;
   std::string metadata_;
   std::map<const Signature*, Traits> traits_;
-  bool passed_trial_ = false;  // these two are of the default signature
-  std::optional<Error> trial_refusal_;
+  std::map<const Signature*, std::optional<Error>> refusals_;  // of each trial that ended in time
 
   // For the signatures that only read, as a new one must fill the model's tables again.
   mutable std::list<SessionState> clean_sessions_;

@@ -58,7 +58,7 @@ std::shared_ptr<Job> Workers::take(bool waits) {
 // Nothing if the job needs no run. The member keeps the job, and so the call's version, alive.
 std::optional<Batch::Member> Workers::decode(const std::shared_ptr<Job>& job) {
   if (Clock::now() >= job->deadline) return std::nullopt;  // its connection answers that
-  job->has_started = true;
+  *job->has_started = true;
   try {
     return Batch::Member{
         decode_call(*job->admission.version, job->admission.route, std::move(job->request)),

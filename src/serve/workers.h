@@ -15,7 +15,7 @@ struct Job {
   Request request;
   Clock::time_point deadline;
   std::function<void(Response)> answer;  // called at most once, on a worker's thread
-  std::atomic<bool> has_started = false;
+  std::shared_ptr<std::atomic<bool>> has_started = std::make_shared<std::atomic<bool>>(false);
   std::atomic<bool> is_withdrawn = false;
 };
 

@@ -3,11 +3,13 @@
 import contextlib
 import http.client
 import json
+import os
 import re
 import socket
 import subprocess
 import tempfile
 import time
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import tensorflow as tf
@@ -76,6 +78,10 @@ class Server:
 
     def metric(self, name):
         return float(re.search(rf"^thaw_{name}{{.*}} (.*)$", self.ok("/metrics").decode(), re.M)[1])
+
+    def cpu_seconds(self):
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def connect(self):
         return socket.create_connection(("127.0.0.1", self.port), PATIENCE)

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "base/budget.h"
 #include "base/convert.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -82,6 +83,16 @@ TEST(BufferPool, RecyclesBlocksThatMayOutliveIt) {
     EXPECT_NE(pool.allocate(1 << 20).get(), first);
   }
   std::fill_n(static_cast<char*>(survivor.get()), 1 << 20, 1);
+}
+
+TEST(BufferPool, IdleBlocksMakeWayForAnythingElseInTheirBudget) {
+  const auto budget = std::make_shared<MemoryBudget>(3 << 19, "the limit");
+  const MemoryBudget::Scope scope(budget);
+  const BufferPool first, second;
+  EXPECT_TRUE(first.allocate(1 << 20));
+  EXPECT_TRUE(second.allocate(1 << 20));
+  const std::shared_ptr<void> held = allocate_bytes(1 << 20);
+  EXPECT_THROW(first.allocate(1 << 20), Error);
 }
 
 TEST(Text, NamesCannotSteerATerminal) { EXPECT_EQ(quote("a\x1b[2J\n\xff"), R"('a\x1b[2J\n\xff')"); }

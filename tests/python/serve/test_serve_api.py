@@ -398,8 +398,10 @@ def test_flags_of_tensorflow_model_server(tmp_path):
     flags += (
         " --tensorflow_intra_op_parallelism=1 --rest_api_enable_cors_support=false --flush_filesystem_caches"
     )
+    flags += " --tensorflow_session_parallelism=0 --num_tflite_pools=1"
     with serve(f"--model_base_path={model}", *flags.split()) as server:
         assert server.ok(":predict", {"instances": [1]}) == {"predictions": [1]}
+        assert server.ok("/v1/models/default/labels/stable") == server.ok("")
         assert "gRPC is not offered" in server.log() and "--enable_model_warmup has no effect" in server.log()
         assert "cannot listen" in command_error("serve", model, f"--rest_api_port={server.port}")
     assert "use --rest_api_port" in command_error("serve", model, "--port=8500")

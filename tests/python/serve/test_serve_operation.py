@@ -234,6 +234,15 @@ def test_the_timeout_is_for_each_request(model):
         eventually(lambda: server.ask(":predict", ONE) == (200, {"predictions": [11]}))
 
 
+@pytest.mark.thorough
+def test_tensorflow_servings_timeout_leaves_the_upload_alone(model):
+    with serve(model, "--rest_api_timeout_in_ms=500") as server, server.connect() as slow:
+        slow.sendall(post(len(ONE)))
+        assert answer(server.send(":predict", spin(2**62)))[0] == 504
+        slow.sendall(ONE)
+        assert reply(slow.makefile("rb"))[0] == 200
+
+
 def test_idle_connections_cannot_keep_others_out(model):
     with serve(model, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))) as server:
         idle = [server.connect() for _ in range(150)]
@@ -392,11 +401,14 @@ def test_new_weights_beside_a_file_are_loaded(tmp_path, write, words, weights):
 
 
 @pytest.mark.thorough
-def test_a_version_that_fails_where_the_old_one_ran_takes_no_traffic(model, tmp_path):
+@pytest.mark.parametrize("broken", ["serving_default", "spin"])
+def test_a_version_that_fails_where_the_old_one_ran_takes_no_traffic(model, tmp_path, broken):
     def diverged():
         x = v1.placeholder(tf.float32, [None])
-        y = tf.debugging.check_numerics(x + tf.Variable(float("nan")), "diverged")
-        return {"serving_default": ({"x": x}, {"y": y})}
+        signatures = {"serving_default": ({"x": x}, {"y": x + 1}), "spin": spin_signature()}
+        outputs = signatures[broken][1]
+        outputs["z"] = tf.debugging.check_numerics(tf.Variable(float("nan")), "diverged")
+        return signatures
 
     base = shutil.copytree(model, tmp_path / "base" / "1").parent
     with serve(base, POLL) as server:
@@ -424,7 +436,9 @@ def test_a_version_that_lacked_memory_is_tried_again(tmp_path):
 
     base, newer = write(tmp_path / "base" / "1", 10).parent, write(tmp_path / "newer", 20)
     with serve(base, POLL, "--max-memory=64M", "--streams=2", "--timeout=600") as server:
+        idle = server.cpu_seconds()
         holder = send_and_wait_for_the_queue(server, spin(2**62), 0)
+        eventually(lambda: server.cpu_seconds() > idle + 0.3)  # and so it has its tensor
         assert "--max-memory" in server.error(":predict", ONE)
         newer.rename(base / "2")
         eventually(lambda: states(server).get("2") == ("END", "INVALID_ARGUMENT"))
