@@ -14,11 +14,14 @@ namespace thaw::core::device::cuda {
 namespace {
 
 constexpr size_t kMostConfigurations = 256;
+// Not every cuDNN 9 has names for these.
+constexpr int kSublibraryLoadingFailed = 1008;
+constexpr int kNoteOfEmulationInTf32 = 10;
 
 // Faults of the machine, rather than of one graph or engine.
 void check_machine(cudnnStatus_t status, std::string_view call) {
   if (status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED) lack_memory(call);
-  if (status == CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED ||
+  if (static_cast<int>(status) == kSublibraryLoadingFailed ||
       status == CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH ||
       status == CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE) {
     cudnn().library.reject(fmt::format("has parts that are missing or of another version ({})",
@@ -62,8 +65,6 @@ Descriptor pointwise(cudnnPointwiseMode_t mode, const Descriptor& x, const Descr
   return operation.set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, function.finalize())
       .set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, x)
       .set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, y)
-      .set(CUDNN_ATTR_OPERATION_POINTWISE_ALPHA1, CUDNN_TYPE_FLOAT, 1.0F)
-      .set(CUDNN_ATTR_OPERATION_POINTWISE_ALPHA2, CUDNN_TYPE_FLOAT, 1.0F)
       .finalize();
 }
 
@@ -178,7 +179,7 @@ class Search {
     constexpr uint64_t kInexact = 1 << CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS |
                                   1 << CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION |
                                   1 << CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC | 1 << CUDNN_NUMERICAL_NOTE_FFT |
-                                  1 << CUDNN_NUMERICAL_NOTE_WINOGRAD;
+                                  1 << CUDNN_NUMERICAL_NOTE_WINOGRAD | 1 << kNoteOfEmulationInTf32;
     const Descriptor engine =
         configuration.get_all(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
     const uint64_t numerics = notes_of<cudnnBackendNumericalNote_t>(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,

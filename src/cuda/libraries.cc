@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "cuda/cudnn.h"
+#include "cuda/nvrtc/compiler.h"
 
 namespace thaw::core::device::cuda {
 namespace {
@@ -141,6 +142,7 @@ RoutinePtr LibraryRoutines::find(const Convolution& c) {
 }
 
 RoutinePtr LibraryRoutines::find(const Attention& a) {
+  load_nvrtc();
   return first_plan(a, {*stream_, {a.q.extent(), a.k.extent(), a.v.extent(), a.y.extent()}}, a.scale);
 }
 

@@ -126,6 +126,8 @@ std::string compile(const std::string& text, const std::vector<const char*>& opt
 
 }  // namespace
 
+void load_nvrtc() { nvrtc(); }
+
 int newest_capability() { return nvrtc().capabilities.back(); }
 
 std::string compile_chain(std::string_view source, int capability, const DiskCache& cache) {

@@ -11,6 +11,9 @@ namespace thaw::core::device::cuda {
 // kernels::kThreads threads.
 constexpr const char* kChainEntry = "thaw_chain";
 
+// With its builtins, which cuDNN needs to compile attention and would not find in a folder of pip's.
+void load_nvrtc();
+
 // The newest architecture that the installed NVRTC knows: 90 for sm_90.
 int newest_capability();
 

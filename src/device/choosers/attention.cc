@@ -46,6 +46,8 @@ RoutinePtr make_fused(const Site& site, Attention all) {
     const bool is_broadcast = layout->dims[0] != all.y.dims[0] || layout->dims[1] != all.y.dims[1];
     if (is_broadcast || layout->dims[3] % 8 != 0) return nullptr;
   }
+  // For a single query, some cuDNN from 9.19 to 9.25 give wrong numbers on Blackwell.
+  if (all.q.dims[2] == 1) return nullptr;
   return all.q.dims[2] * all.k.dims[2] >= kLeastFusedScores ? site.device.make(all) : nullptr;
 }
 
