@@ -79,7 +79,8 @@ void set_limits(const Arguments& arguments, serve::Options& options) {
   require(own.timeout_ms.value_or(0) >= 0, "--rest_api_timeout_in_ms takes a number from 0 up");
   if (own.timeout_ms)
     options.timeout = duration_of(*own.timeout_ms > 0 ? *own.timeout_ms / 1e3 : kLongestWait);
-  if (!arguments.timeout.empty()) options.timeout = options.transfer_timeout = duration_of(given_limits(arguments).seconds);
+  if (!arguments.timeout.empty())
+    options.timeout = options.transfer_timeout = duration_of(given_limits(arguments).seconds);
   options.poll_interval = own.poll_seconds > 0 ? std::optional(duration_of(own.poll_seconds)) : std::nullopt;
 }
 

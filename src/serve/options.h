@@ -31,7 +31,7 @@ struct Options {
   int streams = 2;
   bool batches = true;
   Clock::duration timeout = std::chrono::seconds(30);  // to wait and run
-  Clock::duration transfer_timeout = timeout;  // to send a request, and to read its answer
+  Clock::duration transfer_timeout = timeout;          // to send a request, and to read its answer
   std::optional<Clock::duration> poll_interval = std::chrono::seconds(1);
 
   // Called from any thread.

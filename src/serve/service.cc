@@ -51,7 +51,8 @@ void Service::route(const Request& request, Admission& admission) const {
     return;
   }
   check_token(request, options_);
-  if (route.label && route.api != Api::status) fail("Unrecognized servable version label: {}", printable(*route.label));
+  if (route.label && route.api != Api::status)
+    fail("Unrecognized servable version label: {}", printable(*route.label));
   if (route.api == Api::metrics) {
     admission.response = {
         200, metrics_.text(options_.name, versions_.current()->number(), versions_.failed_loads()),

@@ -123,12 +123,15 @@ void Version::require_as_sound_as(const Version& other) const {
   };
   for (const auto& [signature, refusal] : refusals_) {
     for (const auto& [earlier, earlier_refusal] : other.refusals_) {
-      const bool takes_its_place = signature->name == earlier->name ||
-                                   (signature == &engine_.signature() && earlier == &other.engine_.signature());
+      const bool takes_its_place =
+          signature->name == earlier->name ||
+          (signature == &engine_.signature() && earlier == &other.engine_.signature());
       if (refusal && !earlier_refusal && takes_its_place &&
           std::ranges::equal(signature->inputs, earlier->inputs, is_same)) {
-        fail("{}; version {} ran on the same made-up inputs. To serve this one all the same, restart the server",
-             refusal->what(), other.number_);
+        fail(
+            "{}; version {} ran on the same made-up inputs. To serve this one all the same, restart the "
+            "server",
+            refusal->what(), other.number_);
       }
     }
   }

@@ -92,7 +92,8 @@ TEST(Cudnn, HasPrecompiledEnginesForOurGraphsOnEveryGpu) {
 
 // As BERT's, whose heads lie side by side. No two lengths are equal, so a swapped axis is refused.
 TEST(Cudnn, PlansAttention) {
-  if (std::min<size_t>(CUDNN_VERSION, cudnn().cudnnGetVersion()) < 91301) GTEST_SKIP() << "it needs cuDNN 9.13.1";
+  if (std::min<size_t>(CUDNN_VERSION, cudnn().cudnnGetVersion()) < 91301)
+    GTEST_SKIP() << "it needs cuDNN 9.13.1";
   const auto heads = [](int64_t positions) {
     return Layout{{2, 12, positions, 64}, {positions * 768, 64, 768, 1}};
   };
