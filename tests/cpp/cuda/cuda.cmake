@@ -19,3 +19,11 @@ foreach(library cuda.so.1 cublasLt.so.${cuda_major} cudnn_graph.so.9)
   set_target_properties(fake_${library} PROPERTIES OUTPUT_NAME ${library} SUFFIX "" LIBRARY_OUTPUT_DIRECTORY fake-nvidia)
   add_dependencies(cuda_test fake_${library})
 endforeach()
+
+set(write_loader ${CMAKE_CURRENT_LIST_DIR}/fake/write-loader)
+add_custom_command(OUTPUT loader.cc COMMAND ${write_loader} ${CUDA_cuda_driver_LIBRARY} loader.cc DEPENDS ${write_loader})
+add_library(fake_loader SHARED loader.cc)
+target_compile_options(fake_loader PRIVATE -O0)
+set_target_properties(fake_loader PROPERTIES OUTPUT_NAME cuda.so.1 SUFFIX "" LIBRARY_OUTPUT_DIRECTORY fake-loader
+                      CXX_VISIBILITY_PRESET default)
+add_dependencies(cuda_test fake_loader)

@@ -2,7 +2,10 @@
 
 #include "cuda/cudnn.h"
 
+#include <dlfcn.h>
 #include <gtest/gtest.h>
+
+#include "cuda/process.h"
 
 #if CUDNN_VERSION >= 90800
 
@@ -98,10 +101,14 @@ TEST(Cudnn, PlansAttention) {
     return Layout{{2, 12, positions, 64}, {positions * 768, 64, 768, 1}};
   };
   const Attention attention{heads(128), heads(384), heads(384), heads(128), 0.125F};
-  for (const int capability : {86, 90}) {
-    const std::optional<Plan> plan = first_plan(attention, describe_gpu(capability));
-    EXPECT_TRUE(plan && plan->uses_tensor_cores) << "sm_" << capability;
-  }
+  in_a_process([&] {
+    // cuDNN compiles this kernel as it plans, and hands it to the driver.
+    ASSERT_TRUE(dlopen(beside_test("fake-loader/libcuda.so.1").c_str(), RTLD_NOW)) << dlerror();
+    for (const int capability : {86, 90, 100, 120}) {
+      const std::optional<Plan> plan = first_plan(attention, describe_gpu(capability));
+      EXPECT_TRUE(plan && plan->uses_tensor_cores) << "sm_" << capability;
+    }
+  });
 }
 
 TEST(Cudnn, KeepsToTheWorkspaceLimit) {

@@ -1,4 +1,4 @@
-// The real module, on fakes of NVIDIA's libraries. A library is loaded for good, so each test is a process.
+// The real module, on fakes of NVIDIA's libraries.
 
 #include <dlfcn.h>
 #include <gmock/gmock.h>
@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <thread>
 
+#include "cuda/process.h"
 #include "device/chain.h"
 #include "device/library_work.h"
 
@@ -15,22 +16,6 @@ namespace {
 
 using testing::AllOf;
 using testing::HasSubstr;
-
-void in_a_process(FunctionRef<void()> test) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  EXPECT_EXIT(
-      {
-        test();
-        const testing::TestResult& result = *testing::UnitTest::GetInstance()->current_test_info()->result();
-        for (int i = 0; i < result.total_part_count(); ++i) std::cerr << result.GetTestPartResult(i);
-        std::_Exit(testing::Test::HasFailure());
-      },
-      testing::ExitedWithCode(0), "");
-}
-
-std::filesystem::path beside_test(const char* path) {
-  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / path;
-}
 
 // The module then finds them by their names, among what is loaded.
 void load_fakes() {
