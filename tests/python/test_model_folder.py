@@ -39,6 +39,7 @@ def originals(tmp_path_factory):
         y = tf.matmul(x, v1.Variable(WEIGHTS), name="y")
         session.run(v1.global_variables_initializer())
         v1.train.Saver().save(session, str(root / "checkpoint/run"))
+        (root / "v1_checkpoint").mkdir()
         v1.train.Saver(write_version=v1.train.SaverDef.V1).save(session, str(root / "v1_checkpoint/run"))
         v1.saved_model.simple_save(session, str(root / "saved_model"), {"x": x}, {"y": y})
     for kind in ("onnx", "openvino"):

@@ -142,7 +142,9 @@ def test_a_kill_of_convert_leaves_the_earlier_file_and_no_other(tmp_path, number
         except FileNotFoundError:
             return False
 
-    with subprocess.Popen([COMMAND, "convert", source, "-o", folder / "m.thaw"]) as process:
+    # A shell starts its background jobs with SIGINT ignored.
+    command = ["env", "--default-signal=INT", COMMAND, "convert", source, "-o", folder / "m.thaw"]
+    with subprocess.Popen(command) as process:
         while process.poll() is None and not has_written(process):
             time.sleep(0.002)
         process.send_signal(number)
