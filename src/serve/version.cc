@@ -74,6 +74,15 @@ Version::Version(int64_t number, const std::string& path, const Options& options
   const std::string& first = engine_.signature().name;
   has_default_ = declared.size() <= 1 || first.empty() || first == kServingDefault ||
                  !options.engine.import.signature.empty();
+  const ImportOptions& chosen = options.engine.import;
+  const Strings served = engine_.signature_names();
+  if (chosen.signature.empty() && chosen.inputs.empty() && chosen.outputs.empty()) {
+    for (const auto& [name, declaration] : declared) {
+      if (std::ranges::count(served, name) > 0) continue;
+      left_out_.push_back(name);
+      options.log(fmt::format("the signature {} is left out; `thaw inspect` says why", quote(name)));
+    }
+  }
   metadata_ = describe_signatures(options.name, number, engine_, declared);
 
   const Detector* detector = engine_.detector(engine_.signature());
@@ -85,7 +94,7 @@ Version::Version(int64_t number, const std::string& path, const Options& options
   }
   if (detector && detector->assumes_anchors) options.log(kAssumedAnchors);
   prepare(engine_.signature(), should_stop);
-  for (const std::string& name : engine_.signature_names()) {
+  for (const std::string& name : served) {
     if (name != first) prepare(engine_.signature(name), should_stop);
   }
 }
@@ -118,21 +127,26 @@ void Version::prepare(const Signature& signature, const ShouldStop& should_stop)
 }
 
 void Version::require_as_sound_as(const Version& other) const {
+  constexpr std::string_view kWayOut = "To serve this one all the same, restart the server";
   const auto is_same = [](const ArraySpec& a, const ArraySpec& b) {
     return a.name == b.name && a.dtype == b.dtype && a.shape == b.shape;
   };
-  for (const auto& [signature, refusal] : refusals_) {
-    for (const auto& [earlier, earlier_refusal] : other.refusals_) {
+  for (const auto& [earlier, earlier_refusal] : other.refusals_) {
+    if (std::ranges::count(left_out_, earlier->name) > 0) {
+      refuse("the signature {} cannot run, as it did in version {}; `thaw inspect` says why. {}",
+             quote(earlier->name), other.number_, kWayOut);
+    }
+    for (const auto& [signature, refusal] : refusals_) {
+      const bool is_default = signature == &engine_.signature();
       const bool takes_its_place =
-          signature->name == earlier->name ||
-          (signature == &engine_.signature() && earlier == &other.engine_.signature());
-      if (refusal && !earlier_refusal && takes_its_place &&
-          std::ranges::equal(signature->inputs, earlier->inputs, is_same)) {
-        fail(
-            "{}; version {} ran on the same made-up inputs. To serve this one all the same, restart the "
-            "server",
-            refusal->what(), other.number_);
-      }
+          signature->name == earlier->name || (is_default && earlier == &other.engine_.signature());
+      if (!refusal || earlier_refusal || !takes_its_place ||
+          !std::ranges::equal(signature->inputs, earlier->inputs, is_same))
+        continue;
+      throw Error(refusal->fault(),
+                  fmt::format("{}; {}version {} ran on the same made-up inputs. {}", refusal->what(),
+                              is_default ? "" : fmt::format("the signature {} of ", quote(signature->name)),
+                              other.number_, kWayOut));
     }
   }
 }

@@ -24,7 +24,8 @@ class Version {
   const ClassNames& class_names() const { return names_; }
   const std::string& metadata() const { return metadata_; }
 
-  // Fails if one of its signatures refused the same made-up inputs that the other's ran on.
+  // Fails if a signature of the other is left out here, or refused the same made-up inputs that it ran on
+  // there.
   void require_as_sound_as(const Version& other) const;
 
   // The default one for an empty name.
@@ -63,6 +64,7 @@ class Version {
   ClassNames names_;
   bool has_default_ = true;
   std::string metadata_;
+  Strings left_out_;  // the signatures that Thaw cannot run
   std::map<const Signature*, Traits> traits_;
   std::map<const Signature*, std::optional<Error>> refusals_;  // of each trial that ended in time
 

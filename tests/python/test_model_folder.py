@@ -165,6 +165,7 @@ def test_linked_variables_are_read_only_if_the_user_names_them(originals, in_scr
     shutil.copy(originals / "saved_model/saved_model.pb", "model")
     Path("model/variables").symlink_to(originals / "saved_model/variables")
     assert_refused_unopened(originals / "saved_model/variables", "model")
+    assert_refused_unopened(originals / "saved_model/variables", "model", weights="model")
     assert_runs("model", weights="model/variables")
 
 

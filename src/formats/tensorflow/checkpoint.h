@@ -61,6 +61,9 @@ bool is_checkpoint(const std::string& prefix);
 // The prefix of the checkpoint that `path` means: a prefix, any of its files, a pattern for its shards or its
 // folder. Fails if there is none.
 std::string find_checkpoint(const std::string& path);
+// The prefix in the `variables` folder beside that file, or empty. Fails if that folder is a link that leads
+// out.
+std::string own_checkpoint(const std::string& saved_model_file);
 // The files of the checkpoint that exist, without its MetaGraph.
 Strings checkpoint_files(const std::string& prefix);
 

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "checkpoint.pb.h"
 #include "codecs/message.h"
+#include "formats/common/model_folder.h"
 #include "formats/tensorflow/checkpoint.h"
 #include "formats/tensorflow/op_kinds.h"
 #include "formats/tensorflow/sorted_table.h"
@@ -70,7 +71,7 @@ std::string checkpoint_in(const fs::path& folder) {
   if (const fs::path state_file = folder / "checkpoint"; !is_link(state_file)) {
     if (std::string latest = latest_checkpoint(state_file); !latest.empty()) return latest;
   }
-  if (const fs::path exported = folder / kOwnCheckpoint; is_checkpoint(exported)) return exported;
+  if (std::string own = own_checkpoint(folder / "saved_model.pb"); !own.empty()) return own;
   const Strings found = checkpoints_in(folder);
   require(!found.empty(), "the folder {} holds no checkpoint", quote(folder.string()));
   require(found.size() == 1, "the folder {} holds several checkpoints; choose one with --weights: {}",
@@ -115,6 +116,14 @@ Strings checkpoint_files(const std::string& prefix) {
 }
 
 bool is_checkpoint(const std::string& prefix) { return !checkpoint_files(prefix).empty(); }
+
+std::string own_checkpoint(const std::string& saved_model_file) {
+  const fs::path prefix = fs::path(saved_model_file).parent_path() / kOwnCheckpoint;
+  // A folder that is a link is checked before it is listed.
+  return ModelFolder(saved_model_file).holds(fs::path(kOwnCheckpoint).parent_path()) && is_checkpoint(prefix)
+             ? prefix
+             : "";
+}
 
 std::string find_checkpoint(const std::string& path) {
   for (const std::string& prefix : {checkpoint_prefix(path), path, without_ending(path, ".meta")}) {

@@ -138,11 +138,7 @@ proto::MetaGraphDef& choose_meta_graph(proto::SavedModel& model, const Strings& 
 StoredGraph open_saved_model(const std::string& file, const ImportOptions& options, ImportReport& report) {
   const auto model = read_file<proto::SavedModel>(file, "SavedModel", report);
   const std::shared_ptr<proto::MetaGraphDef> meta(model, &choose_meta_graph(*model, options.tags));
-  // A folder that is a link is checked before it is listed.
-  const bool has_own =
-      options.weights.empty() && ModelFolder(file).holds(fs::path(kOwnCheckpoint).parent_path());
-  StoredGraph stored =
-      locate(file, has_own ? fs::path(file).parent_path() / kOwnCheckpoint : "", options, report);
+  StoredGraph stored = locate(file, options.weights.empty() ? own_checkpoint(file) : "", options, report);
   stored.is_own_checkpoint = options.weights.empty();
   read_meta(meta, stored, options, report);
   return stored;

@@ -420,6 +420,23 @@ def test_a_version_that_fails_where_the_old_one_ran_takes_no_traffic(model, tmp_
 
 
 @pytest.mark.thorough
+def test_a_version_takes_no_traffic_if_a_signature_became_unsupported(model, tmp_path):
+    def build():
+        x = v1.placeholder(tf.float32, [None])
+        return {
+            "serving_default": ({"x": x}, {"y": x + 1}),
+            "spin": ({"x": x}, {"y": v1.py_func(abs, [x], tf.float32)}),
+        }
+
+    base = shutil.copytree(model, tmp_path / "base" / "1").parent
+    with serve(base, POLL) as server:
+        write_saved_model(tmp_path / "new", build).rename(base / "2")
+        eventually(lambda: states(server).get("2") == ("END", "UNIMPLEMENTED"))
+        assert "the signature 'spin' cannot run" in server.log()
+        assert server.ok(":predict", spin(3)) == {"outputs": 3}
+
+
+@pytest.mark.thorough
 def test_a_version_that_lacked_memory_is_tried_again(tmp_path):
     def write(path, offset):
         def build():
