@@ -144,7 +144,7 @@ void write_lines(const Arguments& arguments, const Engine& engine, const Feeds& 
   const JobTotals totals =
       run_job(arguments.jsonl, engine, feeds, {arguments.labels, arguments.threshold, drawings.has_value()},
               {notify, draw, lacks_drawing, progress});
-  notify(fmt::format("{} has the lines of all {} pictures; {} are new", quote(arguments.jsonl),
+  notify(fmt::format("{} has a line for each picture: {} in all, {} new", quote(arguments.jsonl),
                      totals.pictures, totals.added));
   require(totals.failed == 0,
           "{} of {} pictures failed; to try them again, delete their lines, which have an \"error\"",

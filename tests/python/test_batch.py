@@ -113,7 +113,7 @@ def test_pictures_come_and_go_and_are_named_in_other_ways(whole):
     add_pictures([0, 9])
     done = command(*MODEL, Path("photos").absolute(), "./photos/", "photos/0005.png", "--jsonl", OUT)
     assert [int(Path(line["file"]).stem) for line in lines()] == [1, 2, 3, 0, 5, 9]
-    assert "all 5 pictures; 3 are new" in done.stderr
+    assert "5 in all, 3 new" in done.stderr
 
     shutil.copytree("photos", "more")
     command(*MODEL, "more", "--jsonl", OUT)
