@@ -3,6 +3,7 @@
 import argparse
 import json
 import resource
+import statistics
 import struct
 import subprocess
 import sys
@@ -262,12 +263,16 @@ def main() -> int:
             with tempfile.TemporaryDirectory() as scratch:
                 folder = args.keep or Path(scratch)
                 try:
-                    short, long = (measure(link, form, n * args.nodes, folder, args.timeout) for n in (1, 10))
+                    # A short run varies much, so its time is the mean of six around the long one.
+                    sizes = [args.nodes] * 3 + [10 * args.nodes] + [args.nodes] * 3
+                    shorts = [measure(link, form, nodes, folder, args.timeout) for nodes in sizes]
+                    long = shorts.pop(3)
                 except RuntimeError as error:
                     print(f"{link:16} {form:10} {error}", flush=True)
                     is_good = False
                     continue
-            for step, seconds in short.items():
+            for step in long:
+                seconds = statistics.mean(short[step] for short in shorts)
                 ratio = long[step] / seconds
                 is_good &= ratio <= MOST_RATIO
                 print(

@@ -100,6 +100,8 @@ FormulaSteps steps_of(const Node& node) {
 Attrs to_attrs(const FormulaSteps& steps) {
   Ints ints;
   std::vector<double> numbers;
+  ints.reserve(kIntsPerStep * steps.size());
+  numbers.reserve(2 * steps.size());
   for (const FormulaStep& step : steps) {
     ints.insert(ints.end(), {step.kind, step.arguments[0], step.arguments[1], step.arguments[2], step.index,
                              step.width, static_cast<int64_t>(step.function), step.activation.kind});

@@ -52,18 +52,22 @@ Strings erase_with_dead_inputs(Node& root) {
 
 class Driver {
  public:
-  Driver(const Graph& graph, const Rules& rules, bool has_fresh_types) : infers_next_time_(!has_fresh_types) {
-    for (const Rule& rule : rules) by_root_[rule.root].push_back(&rule);
-    graph.walk([&](const Node&) { steps_left_ += kMostStepsPerNode; });
+  Driver(const Rules& rules, size_t nodes, bool has_fresh_types)
+      : steps_left_(kMostStepsPerNode * static_cast<int64_t>(nodes)), infers_next_time_(!has_fresh_types) {
+    for (const Rule& rule : rules) by_root_[rule.root].push_back(rule);
   }
 
   // Whether anything changed.
   bool sweep(Graph& graph) {
     const int64_t steps_before = steps_left_;
     infers_ = std::exchange(infers_next_time_, false);
+    may_have_littered_ = false;
     visit_all(graph);
     return steps_left_ != steps_before;
   }
+
+  // Whether a rule that gave up in the last sweep may have left dead nodes.
+  bool may_have_littered() const { return may_have_littered_; }
 
  private:
   void visit_all(Graph& graph) {
@@ -86,16 +90,19 @@ class Driver {
   // Returns the node to go on from: the first new one, if there is any.
   Node* visit(Node& node) {
     Graph& graph = node.graph();
-    if (node.is(op::constant) || is_dead(node)) return graph.after(node);
+    const Rules &general = by_root_[nullptr], &own = by_root_[&node.op()];
+    if (node.is(op::constant) || (general.empty() && own.empty()) || is_dead(node)) return graph.after(node);
     const Node* last_old = graph.before(node);
-    for (const OpDef* root : {static_cast<const OpDef*>(nullptr), &node.op()}) {
-      for (const Rule* rule : by_root_[root]) {
-        if (const std::optional<Vals> values = attempt(*rule, node)) {
+    const size_t size = graph.nodes().size();
+    for (const Rules* rules : {&general, &own}) {
+      for (const Rule& rule : *rules) {
+        if (const std::optional<Vals> values = attempt(rule, node)) {
           Node* first_new = last_old ? graph.after(*last_old) : graph.first();
           return replace(node, *values, first_new);
         }
       }
     }
+    may_have_littered_ |= graph.nodes().size() != size || graph.parent() || !node.regions().empty();
     return graph.after(node);
   }
 
@@ -150,33 +157,61 @@ class Driver {
     return distinct;
   }
 
-  std::unordered_map<const OpDef*, std::vector<const Rule*>> by_root_;
-  int64_t steps_left_ = 0;
+  std::unordered_map<const OpDef*, Rules> by_root_;
+  int64_t steps_left_;
+  bool may_have_littered_ = false;
   bool infers_ = false;
   bool infers_next_time_;
 };
 
+// In a long graph every pass over the nodes misses the cache. This one spares several.
+struct Census {
+  explicit Census(const Graph& graph) {
+    graph.walk([&](const Node& node) {
+      ++nodes;
+      ops.insert(&node.op());
+    });
+  }
+
+  bool has_work_for(const Rules& rules) const {
+    return std::ranges::any_of(rules,
+                               [&](const Rule& rule) { return !rule.root || ops.contains(rule.root); });
+  }
+
+  size_t nodes = 0;
+  std::unordered_set<const OpDef*> ops;
+};
+
 // A graph `is_settled` if this has just left it: its types are fresh, and no node is dead or repeated.
-void settle(Graph& graph, const Rules& rules, bool is_settled) {
+// Returns whether a rule applied.
+bool settle(Graph& graph, const Rules& rules, size_t nodes, bool is_settled) {
   static const bool verifies = std::getenv("THAW_VERIFY_IR") != nullptr;
-  Driver driver(graph, rules, is_settled);
+  Driver driver(rules, nodes, is_settled);
   if (!is_settled) remove_dead_nodes(graph);
+  bool has_changed = false;
   for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
     const bool rewritten = driver.sweep(graph);
-    // One pass merges all that it can. A rule that gives up may still leave dead nodes.
+    // One pass merges all that it can.
     const bool merged = (rewritten || (sweep == 0 && !is_settled)) && merge_equal_nodes(graph);
-    remove_dead_nodes(graph);
+    if (rewritten || merged || driver.may_have_littered()) remove_dead_nodes(graph);
     if (verifies) verify(graph);
+    has_changed |= rewritten;
     if (!rewritten && !merged) break;
   }
+  return has_changed;
 }
 
 }  // namespace
 
-void rewrite(Graph& graph, const Rules& rules) { settle(graph, rules, false); }
+void rewrite(Graph& graph, const Rules& rules) { rewrite_in_phases(graph, {&rules, 1}); }
 
 void rewrite_in_phases(Graph& graph, std::span<const Rules> phases) {
-  for (size_t i = 0; i < phases.size(); ++i) settle(graph, phases[i], i > 0);
+  std::optional<Census> census;
+  for (size_t i = 0; i < phases.size(); ++i) {
+    if (!census) census.emplace(graph);
+    if (i > 0 && !census->has_work_for(phases[i])) continue;
+    if (settle(graph, phases[i], census->nodes, i > 0)) census.reset();
+  }
 }
 
 }  // namespace thaw::core

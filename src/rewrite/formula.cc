@@ -19,7 +19,7 @@ bool is_joinable(const Value* value, const Node& user) {
 
 class Joiner {
  public:
-  explicit Joiner(Builder& builder) : builder_(builder) {}
+  explicit Joiner(Builder& builder) : builder_(builder) { steps.reserve(2 * kMostFormulaSteps); }
 
   void append(const Node& node) {
     Ints positions;

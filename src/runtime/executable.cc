@@ -51,7 +51,7 @@ void check_inputs(const Graph& graph, const std::vector<Tensor>& inputs) {
 struct Executable::Parts {
   // The choice depends on the shapes alone, never on earlier runs, so equal inputs give equal bits.
   std::shared_ptr<Variant> variant_for(const std::vector<Tensor>& inputs) {
-    if (!specialises) return general;
+    if (general) return general;
     {
       const std::lock_guard lock(mutex);
       const auto found =
@@ -61,7 +61,7 @@ struct Executable::Parts {
         return specialised.front();
       }
     }
-    std::unique_ptr<Graph> graph = general->program.graph->clone();
+    std::unique_ptr<Graph> graph = open_graph->clone();
     for (size_t i = 0; i < inputs.size(); ++i) graph->parameter(i)->type.shape = inputs[i].shape();
     optimise(*graph, *backend);
     auto variant = std::make_shared<Variant>(std::move(graph), backend.get());
@@ -85,8 +85,9 @@ struct Executable::Parts {
 
   std::shared_ptr<const Backend> backend;
   BufferPool pool;
+  // One of the two. A graph that is specialised for every run needs no program of its own.
   std::shared_ptr<Variant> general;
-  bool specialises = false;
+  std::unique_ptr<Graph> open_graph;
   ForkSafeMutex mutex;                              // guards `specialised` and every variant's `idle`
   std::list<std::shared_ptr<Variant>> specialised;  // the most recently used first
 };
@@ -95,14 +96,19 @@ Executable::Executable(std::unique_ptr<Graph> graph, std::shared_ptr<const Backe
     : parts_(std::make_unique<Parts>()) {
   const FlushDenormals flush;  // folding must give what a run would
   if (backend) optimise(*graph, *backend);
-  parts_->specialises = backend && awaits_shapes(*graph);
   parts_->backend = std::move(backend);
-  parts_->general = std::make_shared<Variant>(std::move(graph), parts_->backend.get());
+  if (parts_->backend && awaits_shapes(*graph)) {
+    parts_->open_graph = std::move(graph);
+  } else {
+    parts_->general = std::make_shared<Variant>(std::move(graph), parts_->backend.get());
+  }
 }
 
 Executable::~Executable() = default;
 
-const Graph& Executable::graph() const { return *parts_->general->program.graph; }
+const Graph& Executable::graph() const {
+  return parts_->general ? *parts_->general->program.graph : *parts_->open_graph;
+}
 
 std::vector<Tensor> Executable::run(std::vector<Tensor> inputs, const RunOptions& options) const {
   check_inputs(graph(), inputs);
