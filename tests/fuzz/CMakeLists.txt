@@ -5,8 +5,9 @@ target_link_libraries(thaw_bundle PUBLIC thaw_serve)
 target_include_directories(thaw_bundle PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 
 find_library(LEVELDB leveldb REQUIRED)
+find_package(ZLIB REQUIRED)
 add_library(thaw_mutator STATIC edits.cc mutator.cc)
-target_link_libraries(thaw_mutator PUBLIC thaw_bundle PRIVATE ${LEVELDB})
+target_link_libraries(thaw_mutator PUBLIC thaw_bundle PRIVATE ${LEVELDB} ZLIB::ZLIB)
 
 if(THAW_SANITIZE)
   add_executable(thaw_fuzzer fuzzer.cc)

@@ -9,13 +9,16 @@
 #include "api/engine.h"
 #include "base/budget.h"
 #include "codecs/example.h"
-#include "codecs/exif.h"
 #include "codecs/npy.h"
 #include "codecs/npz.h"
+#include "codecs/picture.h"
+#include "codecs/ppm.h"
 #include "codecs/wav.h"
 #include "serve/service.h"
 #include "tools/examples.h"
 #include "tools/generate.h"
+#include "vision/anchors.h"
+#include "vision/labels.h"
 #include "vision/picture.h"
 
 namespace thaw::core::fuzz {
@@ -36,6 +39,30 @@ const Part* find(const Parts& parts, std::string_view name) {
 // Reads every element, so that the sanitizers see a tensor that claims more than it has.
 void touch(const Tensor& tensor) { identical(tensor, tensor.clone()); }
 
+// As a user's picture is read, and then with options that a model's ops may give.
+void read_picture(std::string_view bytes) {
+  const PictureFormat format = picture_format(bytes);
+  if (format == PictureFormat::bmp) {
+    for (const int channels : {0, 3, 4}) touch(decode_bmp(bytes, channels));
+    return;
+  }
+  touch(Picture(std::string(bytes), "exif").pixels());
+  if (format == PictureFormat::png) {
+    for (const int channels : {0, 1, 2, 4})
+      touch(decode_png(bytes, {.channels = channels, .dtype = channels % 2 ? DType::uint8 : DType::uint16}));
+  } else {
+    touch(decode_jpeg(bytes, {.crop = {1, 1, 1, 1}}));
+    touch(decode_jpeg(bytes, {.channels = 1, .ratio = 2, .accurate_dct = false, .recover_truncated = true}));
+  }
+}
+
+void read_frames(std::string_view bytes) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> stream(
+      fmemopen(const_cast<char*>(bytes.data()), bytes.size(), "rb"), std::fclose);
+  if (!stream) return;
+  while (const Tensor frame = read_ppm(stream.get())) touch(frame);
+}
+
 void read_data(const Part& part) {
   // Without the NUL that a string has after its end.
   const std::vector<char> exact(part.bytes.begin(), part.bytes.end());
@@ -49,7 +76,13 @@ void read_data(const Part& part) {
   } else if (part.name == "examples") {
     encode_examples(bytes, {{"a", DType::int64}, {"b", DType::float32}, {"c", DType::string}});
   } else if (part.name == "picture") {
-    touch(turn_upright(decode_rgb(bytes), exif_orientation(bytes)));
+    read_picture(bytes);
+  } else if (part.name == "frames") {
+    read_frames(bytes);
+  } else if (part.name == "labels") {
+    parse_labels(bytes).fitted_to(3);
+  } else if (part.name == "anchors") {
+    parse_anchor_settings(bytes);
   } else if (part.name == "sound") {
     touch(decode_wav(bytes).samples);
   }

@@ -11,7 +11,7 @@
 //   =NAME                the feed of that input: an .npy file, or the bytes of a string
 //   body, request        for the server; the method, the target and each header's name and value are lines
 //   any other name       a file beside the model. Without a model, the name says what reads the part:
-//                        array, example, examples, picture or sound.
+//                        anchors, array, example, examples, frames, labels, picture or sound.
 
 namespace thaw::core::fuzz {
 

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/file.h"
+#include "codecs/picture.h"
 #include "fuzz/mutator.h"
 
 namespace thaw::core::fuzz {
@@ -32,6 +33,21 @@ TEST(Mutator, GetsPastTheChecksumsOfAPlan) {
     accepted += parts[0].bytes != seed[0].bytes && message.find("checksum") == message.npos;
   }
   EXPECT_GE(accepted, 8);
+}
+
+TEST(Mutator, GetsPastTheChecksumsOfAPicture) {
+  const Parts seed{{"picture", encode_png(Tensor::zeros(DType::uint8, {4, 4, 3}))}};
+  Editor editor([](uint8_t* /*data*/, size_t size, size_t /*most*/) { return size; });
+  int changed = 0;
+  int refused = 0;
+  for (int i = 0; i < 40; ++i) {
+    Parts parts = seed;
+    mutate(parts, editor);
+    changed += parts[0].bytes != seed[0].bytes;
+    refused += consume(parts).find("CRC") != std::string::npos;
+  }
+  EXPECT_GE(changed, 8);
+  EXPECT_LE(refused, 2);
 }
 
 }  // namespace

@@ -1,12 +1,16 @@
 #include "fuzz/mutator.h"
 
+#include <arpa/inet.h>
 #include <leveldb/env.h>
 #include <leveldb/table_builder.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 #include "base/error.h"
+#include "codecs/picture.h"
 #include "codecs/zip_archive.h"
 #include "formats/plan/container.h"
 #include "formats/plan/data.h"
@@ -62,6 +66,20 @@ void edit_archive(std::string& bytes, Editor& editor) {
   std::string packed;
   write_zip(contents, [&](std::string_view piece) { packed += piece; });
   bytes = packed;
+}
+
+// A chunk is its content's size, its kind, the content, and a checksum of those two.
+void edit_png(std::string& bytes, Editor& editor) {
+  constexpr size_t kFirstChunk = 8, kWord = 4;
+  editor.edit(bytes);
+  uint32_t size = 0;
+  for (size_t at = kFirstChunk; at + 3 * kWord <= bytes.size(); at += 3 * kWord + size) {
+    std::memcpy(&size, &bytes[at], kWord);
+    size = ntohl(size);
+    if (size > bytes.size() - at - 3 * kWord) break;
+    const uint32_t checksum = htonl(crc32(0, reinterpret_cast<Bytef*>(&bytes[at + kWord]), kWord + size));
+    bytes.replace(at + 2 * kWord + size, kWord, bytes_of(checksum));
+  }
 }
 
 bool is_table(const Part& file) { return file.bytes.ends_with("\x57\xfb\x80\x8b\x24\x75\x47\xdb"); }
@@ -137,6 +155,8 @@ void edit_inside(Part& part, Parts& parts, Editor& editor) {
     edit_plan(part.bytes, editor);
   } else if (part.bytes.starts_with("PK")) {
     edit_archive(part.bytes, editor);
+  } else if (picture_format(part.bytes) == PictureFormat::png) {
+    edit_png(part.bytes, editor);
   } else if (is_table(part)) {
     Parts rows = read_table(part);
     editor.edit(rows[editor.below(rows.size())].bytes);

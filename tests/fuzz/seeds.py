@@ -8,6 +8,7 @@ Each target gets a folder of bundles, as bundle.h describes them.
 import contextlib
 import hashlib
 import io
+import itertools
 import json
 import os
 import sys
@@ -20,6 +21,7 @@ import h5py
 import numpy as np
 import pytest
 import thaw
+from PIL import Image
 
 LARGEST = 48 << 10
 SERVED = "/v1/models/default"
@@ -28,6 +30,17 @@ EXAMPLE = (
     b"\n1\n\x0c\n\x01a\x12\x07\x1a\x05\n\x03\x01\x02\x03\n\x0d\n\x01b\x12\x08\x12\x06\n\x04\0\0\x80?"
     b"\n\x12\n\x01c\x12\x0d\n\x0b\n\x04text\n\x03two"
 )
+
+LABELS = [
+    b"cat\ndog\nbird\n",
+    b'\xef\xbb\xbfname,id\r\ncat,0\r\n"dog, ""old""",2\r\n',
+    b"id;colour;label\n0;red;cat\n1.0;blue;dog\n",
+    b"0 cat\n1 dog\n",
+    b'["cat", "dog", "bird"]',
+    b'{"0": ["n01", "cat"], "dog": 1}',
+    b"# pets\nitem {\n  id: 1\n  name: 'cat'\n  display_name: \"Cat\"\n}\n",
+]
+ANCHORS = b"[anchor_parameters]\nsizes = 32 64\nstrides: [8, 16] # two\nratios = 0.5 1\nscales = 1 1.2\n"
 
 
 def keep(folder, target, parts):
@@ -130,7 +143,29 @@ def write_zip(file, member):
         archive.writestr("x.npy", member)
 
 
+def keep_pictures(folder):
+    pixels = np.random.default_rng(0).integers(256, size=(11, 18, 3), dtype=np.uint8)
+    exif = Image.Exif()
+    exif[0x112] = 6  # the orientation
+    forms = {
+        "JPEG": (["L", "RGB", "CMYK"], [{"exif": exif}, {"progressive": True}, {"subsampling": 0}]),
+        "PNG": (["1", "L", "LA", "P", "RGB", "RGBA"], [{}, {"exif": exif}]),
+        "BMP": (["L", "RGB", "RGBA"], [{}]),
+    }
+    for kind, (modes, settings) in forms.items():
+        for mode, options in itertools.product(modes, settings):
+            picture = Image.fromarray(pixels).convert(mode)
+            keep(folder, "picture", {"picture": written(picture.save, kind, **options)})
+    deep = Image.fromarray(pixels[..., 0] * np.uint16(257))
+    keep(folder, "picture", {"picture": written(deep.save, "PNG", transparency=0)})
+    keep(folder, "picture", {"frames": b"P6 2 1 255\nabcdefP6\n# wide\n1 1\n1000\n\0a\1b\2c"})
+
+
 def keep_data(folder):
+    keep_pictures(folder)
+    for labels in LABELS:
+        keep(folder, "labels", {"labels": labels})
+    keep(folder, "labels", {"anchors": ANCHORS})
     for dtype in ["<f4", ">f8", "<f2", "i1", ">i4", "<u8", "?", "<c8", ">c16", "S3", "<U3", ">U2"]:
         array = np.arange(6).reshape(2, 3).astype(dtype)
         for form in (array, array.T, array[0, 0], array[:0]):
