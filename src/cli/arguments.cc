@@ -140,7 +140,11 @@ void define_serve(CLI::App& app, Arguments& arguments) {
     const auto note = [&own, name](const std::string& value) {
       own.other_flags.push_back(name + "=" + value);
     };
-    command.add_option_function<std::string>(name, note)->expected(0, 1)->group("");
+    if (flag.is_switch) {
+      command.add_flag(name)->each(note)->group("");
+    } else {
+      command.add_option_function<std::string>(name, note)->expected(0, 1)->group("");
+    }
   }
 }
 

@@ -38,7 +38,7 @@ void review_other_flags(const ServeArguments& arguments) {
     if (name == "--port") {
       require(arguments.port.has_value(), "--port is for gRPC, which is not offered; use --rest_api_port");
       notify("warning: --port has no effect, as gRPC is not offered");
-    } else if (refusal.empty() || value == "false" || value == "0") {
+    } else if (refusal.empty() || value.empty() || value == "false" || value == "0") {
       notify(fmt::format("warning: {} has no effect", name));
     } else {
       refuse("{} is not supported; {}", name, refusal);

@@ -9,6 +9,8 @@ struct ServingFlag {
   std::string_view name;
   // Why it is refused, unless it is off or empty. Without a reason it only tunes, and is passed over.
   std::string_view refusal;
+  // It is on when it stands alone, so the word after it is not its value.
+  bool is_switch = false;
 };
 
 inline constexpr ServingFlag kServingFlags[] = {
@@ -17,16 +19,16 @@ inline constexpr ServingFlag kServingFlags[] = {
     {"platform_config_file", "leave it out"},
     {"ssl_config_file", "it is for gRPC; for TLS, put a proxy in front"},
     {"grpc_socket_path", "gRPC is not offered; use --rest_api_port"},
-    {"rest_api_enable_cors_support", "let a proxy add the CORS headers, and see --allow-host"},
-    {"prefer_tflite_model", "TensorFlow Lite models are not read; serve the SavedModel"},
-    {"use_alts_credentials", "it is for gRPC; see --token-file"},
-    {"allow_version_labels_for_unavailable_models"},
+    {"rest_api_enable_cors_support", "let a proxy add the CORS headers, and see --allow-host", true},
+    {"prefer_tflite_model", "TensorFlow Lite models are not read; serve the SavedModel", true},
+    {"use_alts_credentials", "it is for gRPC; see --token-file", true},
+    {"allow_version_labels_for_unavailable_models", "", true},
     {"batching_parameters_file"},
-    {"enable_model_warmup"},
-    {"enable_per_model_batching_parameters"},
-    {"enable_profiler"},
-    {"enable_signature_method_name_check"},
-    {"flush_filesystem_caches"},
+    {"enable_model_warmup", "", true},
+    {"enable_per_model_batching_parameters", "", true},
+    {"enable_profiler", "", true},
+    {"enable_signature_method_name_check", "", true},
+    {"flush_filesystem_caches", "", true},
     {"grpc_channel_arguments"},
     {"grpc_max_threads"},
     {"load_retry_interval_micros"},
@@ -39,12 +41,12 @@ inline constexpr ServingFlag kServingFlags[] = {
     {"num_tflite_pools"},
     {"num_unload_threads"},
     {"per_process_gpu_memory_fraction"},
-    {"remove_unused_fields_from_bundle_metagraph"},
+    {"remove_unused_fields_from_bundle_metagraph", "", true},
     {"rest_api_num_threads"},
     {"tensorflow_inter_op_parallelism"},
     {"tensorflow_session_config_file"},
     {"thread_pool_factory_config_file"},
-    {"xla_cpu_compilation_enabled"},
+    {"xla_cpu_compilation_enabled", "", true},
 };
 
 }  // namespace thaw::core
