@@ -41,23 +41,25 @@ struct Block {
   std::shared_ptr<void> charge;  // points to its budget
 };
 
+}  // namespace
+
 // The blocks of one pool.
-class Stock {
+class BlockStock {
  public:
-  Stock() {
+  BlockStock() {
     const std::lock_guard lock(all().mutex);
     all().stocks.insert(this);
   }
-  ~Stock() {
+  ~BlockStock() {
     const std::lock_guard lock(all().mutex);
     all().stocks.erase(this);
   }
-  Stock(const Stock&) = delete;
-  Stock& operator=(const Stock&) = delete;
+  BlockStock(const BlockStock&) = delete;
+  BlockStock& operator=(const BlockStock&) = delete;
 
   static void release_all(const MemoryBudget& budget) {
     const std::lock_guard lock(all().mutex);
-    for (Stock* stock : all().stocks) stock->release(budget);
+    for (BlockStock* stock : all().stocks) stock->release(budget);
   }
 
   Block take(size_t bytes) {
@@ -86,7 +88,7 @@ class Stock {
  private:
   struct Register {
     ForkSafeMutex mutex;
-    std::unordered_set<Stock*> stocks;
+    std::unordered_set<BlockStock*> stocks;
   };
 
   static Register& all() {
@@ -122,8 +124,6 @@ class Stock {
   size_t most_lent_bytes_ = 0;
 };
 
-}  // namespace
-
 std::shared_ptr<void> allocate_bytes(size_t bytes) {
   std::shared_ptr<void> charge = MemoryBudget::charge(std::max(bytes, kLeastCharge));
   std::shared_ptr<void> block = reserve_bytes(bytes);
@@ -140,19 +140,17 @@ std::shared_ptr<void> reserve_bytes(size_t bytes) {
   return {allocate_aligned(bytes), std::free};
 }
 
-void release_idle_blocks(const MemoryBudget& budget) { Stock::release_all(budget); }
+void release_idle_blocks(const MemoryBudget& budget) { BlockStock::release_all(budget); }
 
-struct BufferPool::Shelves : Stock {};
-
-BufferPool::BufferPool() : shelves_(std::make_shared<Shelves>()) {}
+BufferPool::BufferPool() : stock_(std::make_shared<BlockStock>()) {}
 
 std::shared_ptr<void> BufferPool::allocate(size_t bytes) const {
   if (bytes < kPooledBytes || kIsSanitized) return allocate_bytes(bytes);
-  Block block = shelves_->take(bytes);
-  return {block.data.release(), [pool = std::weak_ptr(shelves_), size = block.bytes,
+  Block block = stock_->take(bytes);
+  return {block.data.release(), [pool = std::weak_ptr(stock_), size = block.bytes,
                                  charge = std::move(block.charge)](void* data) mutable {
             Block returned{{data, std::free}, size, std::move(charge)};
-            if (const auto shelves = pool.lock()) shelves->put_back(std::move(returned));
+            if (const auto stock = pool.lock()) stock->put_back(std::move(returned));
           }};
 }
 

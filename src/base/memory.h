@@ -11,6 +11,8 @@ constexpr size_t kCacheLine = 64;
 // a size that this machine does not have.
 std::shared_ptr<void> allocate_bytes(size_t bytes);
 
+class BlockStock;
+
 // Recycles large blocks, which the system would otherwise unmap and fault in again on every run. A block
 // returns when its last owner lets go, on any thread, and may outlive the pool.
 class BufferPool {
@@ -19,8 +21,7 @@ class BufferPool {
   std::shared_ptr<void> allocate(size_t bytes) const;
 
  private:
-  struct Shelves;
-  std::shared_ptr<Shelves> shelves_;
+  std::shared_ptr<BlockStock> stock_;
 };
 
 }  // namespace thaw::core

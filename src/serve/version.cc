@@ -131,23 +131,26 @@ void Version::require_as_sound_as(const Version& other) const {
   const auto is_same = [](const ArraySpec& a, const ArraySpec& b) {
     return a.name == b.name && a.dtype == b.dtype && a.shape == b.shape;
   };
+  const auto require_trial = [&](const Signature& signature, const Signature& earlier) {
+    const auto refusal = refusals_.find(&signature);
+    if (refusal == refusals_.end() || !refusal->second) return;
+    if (!std::ranges::equal(signature.inputs, earlier.inputs, is_same)) return;
+    const std::string which =
+        &signature == &engine_.signature() ? "" : fmt::format("the signature {} of ", quote(signature.name));
+    throw Error(refusal->second->fault(),
+                fmt::format("{}; {}version {} ran on the same made-up inputs. {}", refusal->second->what(),
+                            which, other.number_, kWayOut));
+  };
+  const Strings served = engine_.signature_names();
   for (const auto& [earlier, earlier_refusal] : other.refusals_) {
     if (std::ranges::count(left_out_, earlier->name) > 0) {
       refuse("the signature {} cannot run, as it did in version {}; `thaw inspect` says why. {}",
              quote(earlier->name), other.number_, kWayOut);
     }
-    for (const auto& [signature, refusal] : refusals_) {
-      const bool is_default = signature == &engine_.signature();
-      const bool takes_its_place =
-          signature->name == earlier->name || (is_default && earlier == &other.engine_.signature());
-      if (!refusal || earlier_refusal || !takes_its_place ||
-          !std::ranges::equal(signature->inputs, earlier->inputs, is_same))
-        continue;
-      throw Error(refusal->fault(),
-                  fmt::format("{}; {}version {} ran on the same made-up inputs. {}", refusal->what(),
-                              is_default ? "" : fmt::format("the signature {} of ", quote(signature->name)),
-                              other.number_, kWayOut));
-    }
+    if (earlier_refusal) continue;
+    if (earlier == &other.engine_.signature()) require_trial(engine_.signature(), *earlier);
+    if (std::ranges::count(served, earlier->name) > 0)
+      require_trial(engine_.signature(earlier->name), *earlier);
   }
 }
 

@@ -66,5 +66,8 @@ std::string find_checkpoint(const std::string& path);
 std::string own_checkpoint(const std::string& saved_model_file);
 // The files of the checkpoint that exist, without its MetaGraph.
 Strings checkpoint_files(const std::string& prefix);
+// Whether those are one file with no ending, as of a V1 checkpoint. If it is a link, its content is
+// unchecked.
+bool is_single_file(const Strings& files);
 
 }  // namespace thaw::core

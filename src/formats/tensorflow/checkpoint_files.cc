@@ -115,6 +115,10 @@ Strings checkpoint_files(const std::string& prefix) {
   return files;
 }
 
+bool is_single_file(const Strings& files) {
+  return files.size() == 1 && checkpoint_prefix(files[0]) == files[0];
+}
+
 bool is_checkpoint(const std::string& prefix) { return !checkpoint_files(prefix).empty(); }
 
 std::string own_checkpoint(const std::string& saved_model_file) {
@@ -129,8 +133,7 @@ std::string find_checkpoint(const std::string& path) {
   for (const std::string& prefix : {checkpoint_prefix(path), path, without_ending(path, ".meta")}) {
     const Strings files = prefix.empty() ? Strings() : checkpoint_files(prefix);
     // The user's own path is followed wherever it leads.
-    const bool is_given_file = prefix == path && files.size() == 1 && checkpoint_prefix(files[0]) == files[0];
-    if (is_given_file ? SortedTable::is_table(path) : !files.empty()) return prefix;
+    if (prefix == path && is_single_file(files) ? SortedTable::is_table(path) : !files.empty()) return prefix;
   }
   std::error_code error;
   if (fs::is_directory(path, error)) return checkpoint_in(path);

@@ -36,9 +36,9 @@ StoredGraph locate(const std::string& file, const std::string& usual_prefix, con
                    ImportReport& report) {
   StoredGraph stored;
   stored.folder = ModelFolder(file);
-  if (options.weights.empty() && (usual_prefix.empty() || !is_checkpoint(usual_prefix))) return stored;
   const std::string prefix = options.weights.empty() ? usual_prefix : find_checkpoint(options.weights);
-  const Strings parts = checkpoint_files(prefix);
+  const Strings parts = prefix.empty() ? Strings() : checkpoint_files(prefix);
+  if (options.weights.empty() && parts.empty()) return stored;
   const fs::path main_file = options.weights.empty() ? file : parts.back();  // the index, if there is one
   const ModelFolder folder(main_file);
   int64_t bytes = 0;
@@ -48,8 +48,7 @@ StoredGraph locate(const std::string& file, const std::string& usual_prefix, con
     if (is_given || folder.holds(name)) bytes += size_of(part);
   }
   // Only now may a link be looked into.
-  const bool is_one_file = parts.size() == 1 && checkpoint_prefix(parts[0]) == parts[0];
-  if (options.weights.empty() && is_one_file && !SortedTable::is_table(parts[0])) return stored;
+  if (options.weights.empty() && is_single_file(parts) && !SortedTable::is_table(parts[0])) return stored;
   report.file_bytes += bytes;
   stored.checkpoint.emplace(prefix);
   if (prefix != options.weights && !prefix.ends_with(kOwnCheckpoint))
