@@ -103,7 +103,7 @@ sanitized:
 	cmake --build build/sanitize --parallel $(JOBS) --target thaw thaw_fuzzer
 
 sanitize: sanitized
-	build/sanitize/fuzzer tests/data/findings/*
+	build/sanitize/fuzzer -malloc_limit_mb=256 tests/data/findings/*
 	@scripts/test-corpus build/sanitize/thaw THAW_NO_FOLD=1
 
 fuzz: sanitized build/sanitize/seeds

@@ -7,6 +7,7 @@
 
 #include <vector>
 
+#include "base/budget.h"
 #include "base/function_ref.h"
 #include "codecs/picture.h"
 
@@ -93,6 +94,15 @@ std::array<int64_t, 4> choose_part(const Ints& crop, const jpeg_decompress_struc
   return {crop[0], crop[1], crop[2], crop[3]};
 }
 
+// For a file in several scans, libjpeg holds the whole picture's coefficients, however little is asked for.
+std::shared_ptr<void> charge_coefficients(const jpeg_decompress_struct& info) {
+  check_picture_size(info.image_height, info.image_width, std::min(info.num_components, 3));
+  size_t blocks = 0;
+  for (const jpeg_component_info& component : std::span(info.comp_info, info.num_components))
+    blocks += size_t{component.width_in_blocks} * component.height_in_blocks;
+  return MemoryBudget::charge(blocks * sizeof(JBLOCK));
+}
+
 }  // namespace
 
 Shape jpeg_shape(std::string_view bytes) {
@@ -113,8 +123,14 @@ Tensor decode_jpeg(std::string_view bytes, const JpegOptions& options) {
   info.do_fancy_upsampling = options.fancy_upscaling ? TRUE : FALSE;
   info.scale_denom = info.scale_num * options.ratio;
   info.dct_method = options.accurate_dct ? JDCT_ISLOW : JDCT_IFAST;
-  reader.guarded([&] { jpeg_calc_output_dimensions(&info); });
+  bool has_several_scans = false;
+  reader.guarded([&] {
+    jpeg_calc_output_dimensions(&info);
+    has_several_scans = jpeg_has_multiple_scans(&info);
+  });
 
+  check_picture_size(info.output_height, info.output_width, channels);
+  const std::shared_ptr<void> charge = has_several_scans ? charge_coefficients(info) : nullptr;
   const auto [top, left, height, width] = choose_part(options.crop, info);
   Tensor picture = allocate_picture(DType::uint8, height, width, channels);
   std::vector<uint8_t> row(size_t{info.output_width} * info.output_components);

@@ -20,13 +20,17 @@ std::string_view to_string(PictureFormat format) {
   return kNames[static_cast<size_t>(format)];
 }
 
-Tensor allocate_picture(DType dtype, int64_t height, int64_t width, int64_t channels) {
+void check_picture_size(int64_t height, int64_t width, int64_t channels) {
   constexpr int64_t kSampleLimit = int64_t{1} << 29;
   const Shape shape{height, width, channels};
   require(shape.size() < kSampleLimit,
           "the picture is too large: {} by {} pixels, and the limit is {} million pixels; scale it down",
           width, height, kSampleLimit / std::max<int64_t>(channels, 1) / 1'000'000);
-  return Tensor::allocate(dtype, shape);
+}
+
+Tensor allocate_picture(DType dtype, int64_t height, int64_t width, int64_t channels) {
+  check_picture_size(height, width, channels);
+  return Tensor::allocate(dtype, {height, width, channels});
 }
 
 }  // namespace thaw::core

@@ -14,7 +14,8 @@ enum class PictureFormat { unknown, jpeg, png, gif, bmp, webp };
 PictureFormat picture_format(std::string_view bytes);
 std::string_view to_string(PictureFormat format);
 
-// Fails, before anything is decoded, on a picture of 2^29 samples or more; TensorFlow has the same limit.
+// Both fail on a picture of 2^29 samples or more; TensorFlow has the same limit.
+void check_picture_size(int64_t height, int64_t width, int64_t channels);
 Tensor allocate_picture(DType dtype, int64_t height, int64_t width, int64_t channels);
 
 struct JpegOptions {

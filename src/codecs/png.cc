@@ -30,6 +30,14 @@ class PngReader {
     work();
   }
 
+  // Only inside `guarded`.
+  void read_header() const {
+    // These leave the pixels alone, and a thousand of them may each unpack to megabytes.
+    constexpr png_byte kPackedTexts[] = "zTXt\0iTXt";
+    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, kPackedTexts, 2);
+    png_read_info(png, info);
+  }
+
   png_structp png;
   png_infop info;
 
@@ -47,6 +55,9 @@ class PngReader {
     if (size > unread.size()) png_error(png, "the file is cut short");
     std::memcpy(target, unread.data(), size);
     unread.remove_prefix(size);
+    // libpng allocates as much as a chunk claims to have before it reads any.
+    if ((png_get_io_state(png) & PNG_IO_CHUNK_HDR) != 0 && png_get_uint_32(target) > unread.size())
+      png_error(png, "the file is cut short");
   }
 
   std::string_view unread_;
@@ -95,7 +106,7 @@ Tensor decode_png(std::string_view bytes, const PngOptions& options) {
   png_infop info = reader.info;
   int passes = 0;
   reader.guarded([&] {
-    png_read_info(png, info);
+    reader.read_header();
     const int channels = options.channels != 0 ? options.channels : stored_channels(png, info);
     choose_transforms(png, info, channels, options.dtype == DType::uint16);
     passes = png_set_interlace_handling(png);
@@ -123,7 +134,7 @@ std::string png_exif(std::string_view bytes) {
   PngReader reader(bytes);
   png_uint_32 size = 0;
   png_bytep block = nullptr;
-  reader.guarded([&] { png_read_info(reader.png, reader.info); });
+  reader.guarded([&] { reader.read_header(); });
   png_get_eXIf_1(reader.png, reader.info, &size, &block);
   return {block, block + size};
 }

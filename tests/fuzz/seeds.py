@@ -21,7 +21,7 @@ import h5py
 import numpy as np
 import pytest
 import thaw
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 LARGEST = 48 << 10
 SERVED = "/v1/models/default"
@@ -147,9 +147,13 @@ def keep_pictures(folder):
     pixels = np.random.default_rng(0).integers(256, size=(11, 18, 3), dtype=np.uint8)
     exif = Image.Exif()
     exif[0x112] = 6  # the orientation
+    notes = PngImagePlugin.PngInfo()
+    for packs in False, True:
+        notes.add_text("Title", "noise", zip=packs)
+        notes.add_itxt("Author", "nobody", zip=packs)
     forms = {
         "JPEG": (["L", "RGB", "CMYK"], [{"exif": exif}, {"progressive": True}, {"subsampling": 0}]),
-        "PNG": (["1", "L", "LA", "P", "RGB", "RGBA"], [{}, {"exif": exif}]),
+        "PNG": (["1", "L", "LA", "P", "RGB", "RGBA"], [{"pnginfo": notes}, {"exif": exif}]),
         "BMP": (["L", "RGB", "RGBA"], [{}]),
     }
     for kind, (modes, settings) in forms.items():

@@ -4,6 +4,8 @@
 
 #include <random>
 
+#include "base/budget.h"
+
 namespace thaw::core {
 namespace {
 
@@ -47,7 +49,19 @@ TEST(Jpeg, GivesTheChannelsAndSizeAskedFor) {
 TEST(Jpeg, RefusesAHugePictureFromItsHeader) {
   std::string huge(kJpeg);
   huge.replace(huge.find("\xFF\xC0") + 5, 4, "\xF0\x01\xF0\x01");
-  EXPECT_THAT([&] { decode_jpeg(huge, {}); }, ThrowsMessage<Error>(HasSubstr("too large")));
+  const auto is_too_large = ThrowsMessage<Error>(HasSubstr("too large"));
+  EXPECT_THAT([&] { decode_jpeg(huge, {}); }, is_too_large);
+  EXPECT_THAT([&] { decode_jpeg(huge, {.crop = Ints(4, 1)}); }, is_too_large);
+  huge[huge.find("\xFF\xC0") + 1] = '\xC2';  // progressive
+  EXPECT_THAT([&] { decode_jpeg(huge, {.ratio = 8}); }, is_too_large);
+}
+
+TEST(Jpeg, AProgressiveFileCountsAtItsFullSize) {
+  std::string large(kJpeg);
+  large.replace(large.find("\xFF\xC0"), 9, "\xFF\xC2\x00\x0B\x08\x04\x00\x04\x00"sv);
+  const auto budget = std::make_shared<MemoryBudget>(1 << 20, "the limit");
+  const MemoryBudget::Scope scope(budget);
+  EXPECT_THAT([&] { decode_jpeg(large, {.ratio = 8}); }, ThrowsMessage<Error>(HasSubstr("2 MiB is needed")));
 }
 
 TEST(Pictures, AFileThatIsCutShortFails) {
