@@ -216,6 +216,21 @@ std::string take_option(Words& words, const std::string& name) {
   return "";
 }
 
+// In reverse, as CLI11 takes them. For the value of `--name=` it would take the next word, so that gets an
+// empty one.
+Words words_to_parse(std::span<const char* const> given) {
+  Words words;
+  bool has_options = true;
+  for (const std::string_view word : given) {
+    has_options = has_options && word != "--";
+    const bool is_empty = has_options && word.starts_with("--") && word.find('=') == word.size() - 1;
+    words.emplace_back(word.substr(0, word.size() - is_empty));
+    if (is_empty) words.emplace_back();
+  }
+  std::ranges::reverse(words);
+  return words;
+}
+
 // CLI11 names neither the nearest command nor the nearest option.
 [[noreturn]] void fail_usage(CLI::App& app, const CLI::ParseError& error) {
   const std::vector<CLI::App*> chosen = app.get_subcommands();
@@ -259,7 +274,7 @@ Arguments parse_arguments(int count, const char* const* words, std::string_view 
   define_commands(app, arguments);
   app.footer(kMainHelp);
   try {
-    app.parse(count, words);
+    app.parse(words_to_parse({words + std::min(count, 1), words + count}));
   } catch (const CLI::CallForVersion& request) {
     return {.text = fmt::format("{}\n", request.what())};
   } catch (const CLI::CallForHelp&) {

@@ -55,7 +55,8 @@ void PictureList::add_folder(const std::string& folder) {
     if (has_picture_ending(path) || holds_picture(path)) add_file(path);
   }
   require(!error, "cannot read the folder {}: {}", quote(folder), error.message());
-  require(std::ssize(names_) > first, "the folder {} has no JPEG or PNG pictures", quote(folder));
+  require(std::ssize(names_) > first,
+          "the folder {} has no JPEG or PNG pictures; its subfolders are not read", quote(folder));
   std::sort(names_.begin() + first, names_.end(), std::less<std::string_view>());
 }
 

@@ -122,6 +122,40 @@ def test_pictures_come_and_go_and_are_named_in_other_ways(whole):
     assert "may be 'moved/0001.png'" in refusal(*MODEL, "moved", "--jsonl", OUT)
 
 
+def test_pictures_that_moved_out_of_a_folder_get_no_second_line(whole):
+    os.rename("photos", "done")
+    os.mkdir("photos")
+    assert "may be 'done/0001.png'" in refusal(*MODEL, "done", "--jsonl", OUT)
+
+
+def test_resumes_from_another_working_folder():
+    command(*MODEL, ".", "--jsonl", "../out.jsonl", cwd="photos")
+    keep_lines(2)
+    assert "5 in all, 3 new" in command(*JOB).stderr
+    assert "5 in all, 0 new" in command(*MODEL, "../photos", "--jsonl", "../out.jsonl", cwd="photos").stderr
+
+
+@pytest.mark.parametrize("day", ["day2", os.fsdecode(b"d\xe9")])
+def test_one_spelling_never_means_two_folders(whole, day):
+    other = shutil.copytree("photos", f"{day}/photos")
+    message = command_error(*JOB[:-1], "../out.jsonl", cwd=day)
+    assert "by its full path" in message and OUT.read_bytes() == whole
+    for added in 5, 0:
+        done = command(*MODEL, os.path.abspath(other), "--jsonl", "../out.jsonl", cwd=day)
+        assert f"5 in all, {added} new" in done.stderr
+
+
+@pytest.mark.parametrize("bring", [shutil.copy, shutil.move])
+def test_resumes_after_the_pictures_and_the_file_went_elsewhere_together(whole, bring):
+    keep_lines(2)
+    os.makedirs("elsewhere/photos")
+    for file in [OUT, RECORD, *Path("photos").iterdir()]:
+        bring(file, "elsewhere" / file)
+    command(*JOB, cwd="elsewhere")
+    assert ("elsewhere" / OUT).read_bytes() == whole
+    assert "0 new" in command(*MODEL, "../photos", "--jsonl", ".." / OUT, cwd="elsewhere/photos").stderr
+
+
 def test_odd_names_stay_distinct_and_text():
     names = [
         b"a\xe9.png",
@@ -196,8 +230,9 @@ def test_leaves_other_files_alone(whole):
     OUT.write_bytes(b"{")
     assert "not a picture's result" in refusal(*JOB)
     OUT.unlink()
-    RECORD.write_text("#!/bin/sh\n")
-    assert "holds something else" in refusal(*JOB)
+    for text in "#!/bin/sh\n", "[]", '{"thaw_job": {"a": 1}}', '{"thaw_job": {}, "folders": [1]}':
+        RECORD.write_text(text)
+        assert "holds something else" in refusal(*JOB)
 
 
 def test_two_runs_do_not_share_a_file(whole):
@@ -238,6 +273,7 @@ def test_drawings_that_are_missing_are_made_without_new_lines(whole):
 def test_bad_usage_leaves_no_file():
     Path("two.txt").write_text("cat\ndog\n")
     assert "two.txt" in refusal(*JOB, "--labels", "two.txt")
+    assert "--labels: its value is empty" in refusal(*MODEL, "--labels=", *JOB[4:])
     assert "choose one" in refusal(*JOB, "-o", "out.npz")
     assert "cannot be resumed" in refusal(*MODEL, "-", "--jsonl", OUT)
     assert "feed a folder" in refusal("run", DATA / "shapes.pb", "--jsonl", OUT)

@@ -18,6 +18,7 @@ using Json = nlohmann::json;
 
 constexpr std::string_view kLineStart = R"({"file")";
 constexpr const char* kRecordKey = "thaw_job";
+constexpr const char* kFoldersKey = "folders";
 constexpr size_t kSamples = 3;  // of the earlier results, which are computed again
 constexpr std::string_view kStartAfresh =
     "choose another file for --jsonl, or delete this one to start afresh";
@@ -63,16 +64,19 @@ Json describe_job(const Engine& engine, const Feeds& feeds, const PictureInput& 
 }
 
 // What an earlier run wrote there; null if there is no such file.
-Json read_record(const std::string& path) {
+Json read_record(const std::string& path, FolderRecord& folders) {
   std::error_code absent;
   if (!std::filesystem::exists(path, absent)) return nullptr;
-  Json record = parse(MappedFile::open(path)->bytes());
-  require(
-      record.contains(kRecordKey) && record[kRecordKey].is_object() &&
-          std::ranges::all_of(record[kRecordKey], &Json::is_string),
-      "{} is where --jsonl keeps its options, and it holds something else; choose another file for --jsonl",
-      quote(path));
-  return record[kRecordKey];
+  try {
+    Json record = Json::parse(MappedFile::open(path)->bytes());
+    record[kRecordKey] = record.at(kRecordKey).get<std::map<std::string, std::string>>();
+    folders.load(record.value(kFoldersKey, Json::array()));
+    return record;
+  } catch (const Json::exception&) {
+    fail(
+        "{} is where --jsonl keeps its options, and it holds something else; choose another file for --jsonl",
+        quote(path));
+  }
 }
 
 Strings differences(const Json& earlier, const Json& now) {
@@ -125,18 +129,22 @@ class Job {
         totals_{.pictures = static_cast<size_t>(std::ranges::count(skipped_, false))} {}
 
   // Changes nothing until it is sure that the file is this job's.
-  void resume(Json job) {
-    job_ = std::move(job);
-    const Json earlier = read_record(record_path_);
+  void resume(const Json& job) {
+    FolderRecord folders(path_);
+    const Json earlier = read_record(record_path_, folders);
+    index_.set_meanings(folders.meanings());
     file_.read([&](const LineFile::Row& row) { read_line(row); });
     if (torn_ && lines_ == 0 && earlier.is_null()) fail_foreign(torn_->number);
     if (lines_ > 0 && !earlier.is_null()) {
-      const Strings changed = differences(earlier, job_);
+      const Strings changed = differences(earlier.at(kRecordKey), job);
       require(changed.empty(), "{} has the results of a run that differs in {}; {}", quote(path_),
               join(changed), kStartAfresh);
     }
+    if (lines_ == 0) folders = FolderRecord(path_);
+    folders.add(feeds_.pictures());
     if (has_results_) check_samples(!earlier.is_null());
-    is_recorded_ = earlier == job_;
+    record_ = {{kRecordKey, job}, {kFoldersKey, folders.to_json()}};
+    is_recorded_ = earlier == record_;
     file_.mend(torn_ ? torn_->offset : SIZE_MAX);
     if (lines_ > 0) {
       listener_.notify(fmt::format("resuming: {} has {} of the {} pictures", quote(path_),
@@ -196,8 +204,8 @@ class Job {
     const std::optional<size_t> namesake = index_.find_moved(picture);
     if (!namesake) return;
     fail(
-        "{} has a line for {}, whose folder is not there, and that may be {}; to resume, run from the same "
-        "place with the folder's old name, or else {}",
+        "{} has a line for {}, which is no longer there, and that may be {}; to resume, put the pictures "
+        "back where they were, or else {}",
         quote(path_), quote(picture), quote(feeds_.pictures()[*namesake]), kStartAfresh);
   }
 
@@ -244,7 +252,7 @@ class Job {
   void add(std::string line) {
     if (!std::exchange(is_recorded_, true)) {
       AtomicFile record(record_path_);
-      record.write(Json{{kRecordKey, job_}}.dump(2) + "\n");
+      record.write(record_.dump(2) + "\n");
       record.commit();
     }
     file_.append(std::move(line));
@@ -262,7 +270,7 @@ class Job {
   std::vector<bool> skipped_;
   std::vector<bool> has_line_;  // from an earlier run
   JobTotals totals_;
-  Json job_;
+  Json record_;
   bool is_recorded_ = false;
 
   // Of what the file had.

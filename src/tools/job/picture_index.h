@@ -6,7 +6,7 @@
 #include <numeric>
 #include <optional>
 
-#include "vision/picture_files.h"
+#include "tools/job/folder_record.h"
 
 namespace thaw::core {
 
@@ -15,10 +15,16 @@ class PictureIndex {
  public:
   explicit PictureIndex(const PictureList& list) : list_(list), order_(list.size()) {
     std::iota(order_.begin(), order_.end(), 0);
+    for (size_t i = 0; i < list.size(); ++i) real_path(list.folder(i));
     std::ranges::sort(order_, [&](uint32_t a, uint32_t b) {
       return list.name(a) != list.name(b) ? list.name(a) < list.name(b)
                                           : std::pair(key(a), a) < std::pair(key(b), b);
     });
+  }
+
+  // The real paths of folders that the list does not spell in this way, wherever the spellings now lead.
+  void set_meanings(const std::map<std::string, std::string>& meanings) {
+    real_paths_.insert(meanings.begin(), meanings.end());
   }
 
   // Whether each picture is also earlier in the list.
@@ -35,12 +41,14 @@ class PictureIndex {
     return found != order_.end() && key(*found) == wanted ? std::optional(*found) : std::nullopt;
   }
 
-  // If the path's folder is not there, a picture of its name, which it may have become by a move.
+  // If the picture is no longer there, one of its name, which it may have become by a move.
   std::optional<size_t> find_moved(const std::string& path) {
-    const Key wanted = key(path);
-    if (!wanted.second.empty()) return std::nullopt;
-    const auto found = lower_bound(wanted);
-    return found != order_.end() && list_.name(*found) == wanted.first ? std::optional(*found) : std::nullopt;
+    const auto [name, folder] = key(path);
+    const auto found = lower_bound({name, ""});
+    if (found == order_.end() || list_.name(*found) != name) return std::nullopt;
+    std::error_code absent;
+    const bool is_there = !folder.empty() && exists(std::filesystem::path(folder) / name, absent);
+    return is_there ? std::nullopt : std::optional(*found);
   }
 
  private:
@@ -55,8 +63,7 @@ class PictureIndex {
   // Empty for a folder that is not there.
   const std::string& real_path(const std::string& folder) {
     const auto [entry, is_new] = real_paths_.try_emplace(folder);
-    std::error_code absent;
-    if (is_new) entry->second = std::filesystem::canonical(folder + ".", absent);
+    if (is_new) entry->second = real_folder(folder);
     return entry->second;
   }
 
