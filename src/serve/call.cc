@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "codecs/message.h"
 #include "codecs/npy.h"
 #include "codecs/picture.h"
 #include "codecs/text_file.h"
@@ -12,6 +13,16 @@
 
 namespace thaw::core::serve {
 namespace {
+
+constexpr size_t kMagicBytes = 8;
+
+// A misspelt option would otherwise give another answer than was asked for.
+void require_known_options(const Route& route, const Strings& known) {
+  for (const auto& [name, value] : route.query) {
+    if (!name.empty() && std::ranges::count(known, name) == 0)
+      fail("with this body, the query has no option {}; it takes {}", quote(name), join(known));
+  }
+}
 
 NamedArrays read_arrays(std::string body, size_t most_bytes) {
   if (is_npy(body)) {
@@ -35,6 +46,7 @@ Response arrays_response(const NamedArrays& outputs, size_t most_bytes) {
 }
 
 Call decode_arrays(const Version& version, const Route& route, Request request) {
+  require_known_options(route, {"signature_name"});
   const Signature& signature = version.signature(route.parameter("signature_name"));
   const NamedArrays arrays = read_arrays(std::move(request.body), version.options().body_bytes);
   std::vector<Tensor> feeds(signature.inputs.size());
@@ -62,6 +74,7 @@ std::optional<float> chosen_threshold(const Route& route, const Options& options
 }
 
 Call decode_picture(const Version& version, const Route& route, std::string body) {
+  require_known_options(route, {"signature_name", "threshold", "orientation"});
   const Engine& engine = version.engine();
   const Signature& named = version.signature(route.parameter("signature_name"));
   const Signature& signature = &named == &engine.signature() ? engine.picture_signature() : named;
@@ -104,6 +117,11 @@ Call decode_call(const Version& version, const Route& route, Request request) {
   if (predicts && (is_npz(body) || is_npy(body))) return decode_arrays(version, route, std::move(request));
   if (predicts && picture_format(body) != PictureFormat::unknown)
     return decode_picture(version, route, std::move(request.body));
+  // A form starts with its boundary.
+  require(
+      !predicts || (is_text(body.substr(0, kMagicBytes)) && !body.starts_with("--")),
+      "the body is not JSON in UTF-8, .npz, .npy, JPEG or PNG; post the file's bytes as they are, as with "
+      "curl --data-binary @FILE");
   require(route.parameter("signature_name").empty(),
           "with a JSON body, 'signature_name' goes in the body and not in the query");
   return predicts ? decode_predict(version, body) : decode_examples(version, route.api, body);

@@ -108,7 +108,9 @@ Stamp ModelFiles::stamp(const fs::path& model) {
   Stamp all = stamp_of(with_companions(model));
   if (all.empty()) return all;
   if (has_ending(model, {".onnx"})) all += stamp_of(external_data(model));
-  if (!weights_.empty()) all += stamp_of(with_companions(weights_));
+  for (const std::string& path : shared_) {
+    if (!path.empty()) all += stamp_of(with_companions(path));
+  }
   return all;
 }
 

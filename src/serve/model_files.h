@@ -15,8 +15,8 @@ std::vector<std::filesystem::path> entries_of(const std::filesystem::path& folde
 // Tells when any file that a model is read from has changed.
 class ModelFiles {
  public:
-  // `weights` is the path of --weights, if there is one.
-  explicit ModelFiles(std::string weights) : weights_(std::move(weights)) {}
+  // `shared` are the paths that options give for every version; an empty one was not given.
+  explicit ModelFiles(std::vector<std::string> shared) : shared_(std::move(shared)) {}
 
   // Of all that is in a folder, or of a file and those that go with it. Empty if there are none.
   Stamp stamp(const std::filesystem::path& model);
@@ -24,7 +24,7 @@ class ModelFiles {
  private:
   const std::vector<std::filesystem::path>& external_data(const std::filesystem::path& onnx);
 
-  std::string weights_;
+  std::vector<std::string> shared_;
   Stamp searched_;  // of the ONNX file that names these
   std::vector<std::filesystem::path> external_data_;
 };

@@ -27,7 +27,7 @@ std::map<std::string, std::string> read_query(std::string_view text) {
   std::map<std::string, std::string> query;
   while (!text.empty()) {
     text.remove_prefix(1);
-    const std::string name = percent_decoded(take_until(text, "=&"));
+    const std::string name = lowered(percent_decoded(take_until(text, "=&")));
     take_word(text, "=");
     query[name] = percent_decoded(take_until(text, "&"));
   }

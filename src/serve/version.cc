@@ -93,13 +93,24 @@ Version::Version(int64_t number, const std::string& path, const Options& options
                              pictures_);
   }
   if (detector && detector->assumes_anchors) options.log(kAssumedAnchors);
-  prepare(engine_.signature(), should_stop);
+  std::vector<Tensor> trial = prepare(engine_.signature(), should_stop);
+  if (!options.labels_path.empty()) check_labels(std::move(trial));
   for (const std::string& name : served) {
     if (name != first) prepare(engine_.signature(name), should_stop);
   }
 }
 
-void Version::prepare(const Signature& signature, const ShouldStop& should_stop) {
+// Or every picture would fail, as after training with one more class.
+void Version::check_labels(std::vector<Tensor> trial) const {
+  if (const Detector* detector = engine_.detector(engine_.signature())) {
+    names_.fitted_to(detector->class_count);
+  } else if (!trial.empty()) {
+    const auto classes = classify(name_outputs(engine_.signature(), std::move(trial)), 0);
+    if (classes) names_.fitted_to(classes->class_count);
+  }
+}
+
+std::vector<Tensor> Version::prepare(const Signature& signature, const ShouldStop& should_stop) {
   const bool is_default = &signature == &engine_.signature();
   const Clock::time_point deadline = Clock::now() + options_.timeout;
   try {
@@ -116,13 +127,16 @@ void Version::prepare(const Signature& signature, const ShouldStop& should_stop)
     std::vector<Tensor> feeds;
     for (const ArraySpec& input : signature.inputs)
       feeds.push_back(input.has_fallback() ? Tensor() : trial_input(input));
-    run(signature, std::move(feeds), [&] { return should_stop() || Clock::now() > deadline; });
+    std::vector<Tensor> outputs =
+        run(signature, std::move(feeds), [&] { return should_stop() || Clock::now() > deadline; });
     refusals_[&signature] = std::nullopt;
+    return outputs;
   } catch (const Error& error) {
     // A sound model may well refuse made-up inputs, or never finish with them.
     const bool is_broken = error.fault() == Fault::unsupported || error.fault() == Fault::internal;
     if ((is_broken && is_default) || should_stop()) throw;
     if (error.fault() != Fault::interrupted) refusals_[&signature] = error;
+    return {};
   }
 }
 

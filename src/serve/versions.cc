@@ -1,46 +1,14 @@
 #include "serve/versions.h"
 
-#include <charconv>
-#include <filesystem>
-
 #include "base/text.h"
 #include "serve/json_writer.h"
-#include "vision/picture_files.h"
 
 namespace thaw::core::serve {
 namespace {
 
-namespace fs = std::filesystem;
-
-using Folders = std::map<int64_t, std::string, std::greater<>>;
-
 constexpr size_t kMostRecords = 64;
 constexpr Clock::duration kShortestPause = std::chrono::seconds(1);  // before a failed load is tried again
 constexpr Clock::duration kLongestPause = std::chrono::hours(1);
-
-Folders numbered_folders(const fs::path& base) {
-  Folders folders;
-  for (const fs::path& entry : entries_of(base)) {
-    const std::string name = entry.filename();
-    int64_t number = 0;
-    std::error_code error;
-    if (name.find_first_not_of("0123456789") == name.npos && fs::is_directory(entry, error) &&
-        std::from_chars(name.data(), name.data() + name.size(), number).ec == std::errc()) {
-      folders[number] = entry;
-    }
-  }
-  return folders;
-}
-
-// The one model file of a version's folder; else the folder, as for a SavedModel or a checkpoint.
-std::string model_in(const std::string& folder) {
-  std::vector<fs::path> files = entries_of(folder);
-  std::erase_if(files, [](const fs::path& file) {
-    return !has_ending(file, {".thaw", ".onnx", ".xml", ".h5", ".hdf5", ".keras", ".pb", ".meta"}) ||
-           file.filename() == "fingerprint.pb" || file.filename() == "keras_metadata.pb";
-  });
-  return files.size() == 1 && !has_ending(files[0], {".meta"}) ? files[0].string() : folder;
-}
 
 void announce(const Version& version) {
   const Options& options = version.options();
@@ -73,8 +41,8 @@ std::string_view error_code(const std::optional<Error>& failure) {
 
 Versions::Versions(const Options& options)
     : options_(options),
-      files_(options.engine.import.weights),
-      is_numbered_(!numbered_folders(options.path).empty()) {
+      files_({options.engine.import.weights, options.labels_path, options.engine.detections.anchors}),
+      is_numbered_(has_versions(options.path)) {
   for (const auto& [number, path] : list()) {
     if (try_to_load(number, path, files_.stamp(path), [] { return false; })) return;
   }
@@ -86,8 +54,8 @@ Versions::Versions(const Options& options)
                                           cause.substr(cause.starts_with(prefix) ? prefix.size() : 0)));
 }
 
-Folders Versions::list() const {
-  return is_numbered_ ? numbered_folders(options_.path) : Folders{{1, options_.path}};
+VersionFolders Versions::list() const {
+  return is_numbered_ ? numbered_folders(options_.path) : VersionFolders{{1, options_.path}};
 }
 
 std::shared_ptr<const Version> Versions::current() const {

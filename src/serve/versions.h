@@ -6,6 +6,7 @@
 
 #include "serve/model_files.h"
 #include "serve/version.h"
+#include "serve/version_folders.h"
 
 namespace thaw::core::serve {
 
@@ -32,7 +33,7 @@ class Versions {
     Clock::time_point next_try;
   };
 
-  std::map<int64_t, std::string, std::greater<>> list() const;
+  VersionFolders list() const;
   bool try_to_load(int64_t number, const std::string& path, const Stamp& stamp,
                    const ShouldStop& should_stop);
   // Null unless the version failed to load with its files as they are.

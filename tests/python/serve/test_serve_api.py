@@ -221,6 +221,7 @@ def test_strings_booleans_and_empty_tensors(server):
         (b"{}", "Missing 'inputs' or 'instances' key"),
         (b'{"instances": [1], "inputs": 1}', "only one of"),
         (b'{"inputs": 1, "inputs": 2}', "twice"),
+        *[(start, "--data-binary") for start in (b"\x89PNG\x1a", b"--form\r\n", "{}".encode("utf-16"))],
         (b'{"instances": 1}', "to be a list"),
         (b'{"instances": []}', "No values in 'instances' array"),
         (b'{"signature_name": 1}', "must be a string"),
@@ -300,6 +301,7 @@ def test_arrays(server):
     hollow = io.BytesIO()
     np.lib.format.write_array_header_1_0(hollow, {"descr": "|S0", "fortran_order": False, "shape": (10**8,)})
     server.error(":predict?signature_name=string", hollow.getvalue())
+    assert "no option 'signature'" in server.error(":predict?signature=named", body)
     assert "damaged" in server.error(":predict", npz(x=x)[:-10])
     assert "unpacks to more" in server.error(":predict", npz(np.savez_compressed, x=np.zeros(2**18)))
 
@@ -338,6 +340,8 @@ def test_pictures_get_what_run_gives(tmp_path):
             }
         assert "takes a number" in server.error(":predict?threshold=high", picture.read_bytes())
         assert "JPEG" in server.error(":predict", picture.read_bytes()[:200])
+        assert server.ok(":predict?Threshold=2&", picture.read_bytes())["detections"] == []
+        assert "no option 'treshold'" in server.error(":predict?treshold=2", picture.read_bytes())
 
     def build():
         tf.nn.softmax(tf.reduce_mean(v1.placeholder(tf.float32, [None, 4, 4, 3]), [1, 2]), name="scores")

@@ -7,7 +7,9 @@ import shutil
 import signal
 import socket
 import threading
+import zipfile
 
+import keras
 import numpy as np
 import onnx
 import pytest
@@ -23,7 +25,7 @@ from servers import (
     spin_signature,
     write_saved_model,
 )
-from small_models import command, command_error, v1
+from small_models import DATA, DEMO, command, command_error, v1
 
 ONE = b'{"instances": [1]}'
 POLL = "--file_system_poll_wait_seconds=0.02"
@@ -465,7 +467,70 @@ def test_a_version_that_lacked_memory_is_tried_again(tmp_path):
         assert server.ok(":predict", ONE) == {"predictions": [21]}
 
 
+def classifier(path, classes):
+    def build():
+        mean = tf.reduce_mean(v1.placeholder(tf.float32, [None, 4, 4, 3]), [1, 2])
+        tf.nn.softmax(mean @ tf.ones([3, classes]) + tf.range(float(classes)))
+
+    path.mkdir(parents=True)
+    small_models.write_graph(path / "model.pb", build)
+    return path
+
+
+def test_a_version_takes_no_traffic_until_the_labels_fit(tmp_path):
+    base, labels = classifier(tmp_path / "base" / "1", 2).parent, tmp_path / "labels.txt"
+    labels.write_text("cat\ndog\n")
+    picture = (DATA / "star.png").read_bytes()
+    with serve(base, POLL, "--labels", labels, "--preprocess=unit") as server:
+        classifier(tmp_path / "new", 3).rename(base / "2")
+        eventually(lambda: states(server).get("2") == ("END", "INVALID_ARGUMENT"))
+        assert "it has 2 names, and the model has 3" in server.log()
+        assert server.ok(":predict", picture)["classes"][0]["name"] == "dog"
+        for name in "bird", "fish":
+            (tmp_path / "next").write_text(f"cat\ndog\n{name}\n")
+            (tmp_path / "next").rename(labels)
+            eventually(lambda name=name: server.ok(":predict", picture)["classes"][0]["name"] == name)
+    labels.write_text("cat\n")
+    assert "it has 1 names" in command_error("serve", DEMO / "retinanet.h5", "--labels", labels)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("form", ["folder", "with weights", "text", "renamed"])
+def test_a_version_is_in_any_form_that_a_model_may_have(tmp_path, form):
+    version = tmp_path / "1"
+    version.mkdir()
+    (version / "notes.txt").write_text("the best so far\n")
+    model = keras.Sequential([keras.Input([]), keras.layers.Rescaling(2.0)])
+    model.save(version / "model.keras")
+    if form == "folder":
+        with zipfile.ZipFile((version / "model.keras").rename(tmp_path / "packed")) as archive:
+            archive.extractall(version)
+    elif form == "with weights":
+        model.save_weights(version / "model.weights.h5")
+    elif form == "text":
+        (version / "model.keras").unlink()
+        with tf.Graph().as_default() as graph:
+            v1.placeholder(tf.float32, [None]) * 2
+        tf.io.write_graph(graph, str(version), "frozen.pbtxt")
+    else:
+        (version / "model.keras").rename(version / "best")
+    with serve(tmp_path) as server:
+        assert server.ok(":predict", ONE) == {"predictions": [2]}
+
+
+def test_a_numbered_folder_beside_a_model_is_a_version_only_if_it_holds_one(model, tmp_path):
+    base = shutil.copytree(model, tmp_path / "base")
+    (base / "2024").mkdir()
+    with serve(base) as server:
+        assert server.ok(":predict", ONE) == {"predictions": [11]}
+    adder(base / "7", 20)
+    with serve(base) as server:
+        assert server.ok(":predict", ONE) == {"predictions": [21]}
+
+
 def test_it_does_not_start_without_a_version(tmp_path):
     (tmp_path / "1").mkdir()
     small_models.unknown_ops(tmp_path / "1").rename(tmp_path / "1" / "model.pb")
     assert "Frobnicate" in command_error("serve", tmp_path, "--rest_api_port=0", status=3)
+    shutil.copy(tmp_path / "1" / "model.pb", tmp_path / "1" / "old.pb")
+    assert "several models" in command_error("serve", tmp_path, "--rest_api_port=0")
