@@ -216,16 +216,27 @@ std::string take_option(Words& words, const std::string& name) {
   return "";
 }
 
-// In reverse, as CLI11 takes them. For the value of `--name=` it would take the next word, so that gets an
-// empty one.
-Words words_to_parse(std::span<const char* const> given) {
+// In reverse, as CLI11 takes them. It reads `--name=` as `--name`, which would turn a switch on, and take
+// the next word for any other option's value.
+Words words_to_parse(const CLI::App& app, std::span<const char* const> given) {
+  const auto is_chosen = [&](const CLI::App* command) { return command->get_name() == given[0]; };
+  const auto chosen = given.empty() ? std::vector<const CLI::App*>() : app.get_subcommands(is_chosen);
+  bool has_options = !chosen.empty();
   Words words;
-  bool has_options = true;
-  for (const std::string_view word : given) {
+  for (const std::string word : given) {
     has_options = has_options && word != "--";
-    const bool is_empty = has_options && word.starts_with("--") && word.find('=') == word.size() - 1;
-    words.emplace_back(word.substr(0, word.size() - is_empty));
-    if (is_empty) words.emplace_back();
+    const std::string name = word.substr(0, word.find('='));
+    const CLI::Option* option = has_options && name.starts_with("--") && word == name + "="
+                                    ? chosen[0]->get_option_no_throw(name)
+                                    : nullptr;
+    if (option == nullptr) {
+      words.push_back(word);
+    } else if (option->get_expected_max() == 0) {
+      words.push_back(word + "false");
+    } else {
+      require(option->get_expected_min() == 0, "{} needs a value", name);
+      words.insert(words.end(), {name, ""});
+    }
   }
   std::ranges::reverse(words);
   return words;
@@ -274,7 +285,7 @@ Arguments parse_arguments(int count, const char* const* words, std::string_view 
   define_commands(app, arguments);
   app.footer(kMainHelp);
   try {
-    app.parse(words_to_parse({words + std::min(count, 1), words + count}));
+    app.parse(words_to_parse(app, {words + std::min(count, 1), words + count}));
   } catch (const CLI::CallForVersion& request) {
     return {.text = fmt::format("{}\n", request.what())};
   } catch (const CLI::CallForHelp&) {

@@ -94,14 +94,14 @@ Version::Version(int64_t number, const std::string& path, const Options& options
   }
   if (detector && detector->assumes_anchors) options.log(kAssumedAnchors);
   std::vector<Tensor> trial = prepare(engine_.signature(), should_stop);
-  if (!options.labels_path.empty()) check_labels(std::move(trial));
+  if (!options.labels_path.empty()) require_fitting_labels(std::move(trial));
   for (const std::string& name : served) {
     if (name != first) prepare(engine_.signature(name), should_stop);
   }
 }
 
-// Or every picture would fail, as after training with one more class.
-void Version::check_labels(std::vector<Tensor> trial) const {
+// Labels that do not fit, as after training with one more class, would fail every picture.
+void Version::require_fitting_labels(std::vector<Tensor> trial) const {
   if (const Detector* detector = engine_.detector(engine_.signature())) {
     names_.fitted_to(detector->class_count);
   } else if (!trial.empty()) {

@@ -55,7 +55,7 @@ class Version {
   const Traits& traits(const Signature& signature) const;
   // Gives the outputs of its trial, if that ran.
   std::vector<Tensor> prepare(const Signature& signature, const ShouldStop& should_stop);
-  void check_labels(std::vector<Tensor> trial) const;
+  void require_fitting_labels(std::vector<Tensor> trial) const;
   std::vector<Tensor> run_by_elements(const Signature& signature, const Tensor& feed,
                                       const ShouldStop& should_stop) const;
 

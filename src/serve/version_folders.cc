@@ -71,11 +71,10 @@ std::string model_in(const std::string& folder) {
   if (is_model_folder(folder) || std::ranges::any_of(files, is_meta_graph)) return folder;
   std::erase_if(files, is_companion);
   // Endings come first, so that a damaged model gets its own message and raw weights are not taken for one.
-  const auto is_model = std::ranges::any_of(files, has_model_ending) ? has_model_ending : holds_model;
+  if (std::ranges::any_of(files, has_model_ending)) std::erase_if(files, std::not_fn(has_model_ending));
+  if (files.size() != 1 || !has_model_ending(files[0])) std::erase_if(files, std::not_fn(holds_model));
   Strings names;
-  for (const fs::path& file : files) {
-    if (is_model(file)) names.push_back(file.filename());
-  }
+  for (const fs::path& file : files) names.push_back(file.filename());
   require(names.size() <= 1, "the folder holds several models, and a version is one: {}",
           printable(join(names)));
   return names.empty() ? folder : (fs::path(folder) / names[0]).string();

@@ -138,6 +138,7 @@ def test_resumes_from_another_working_folder():
 @pytest.mark.parametrize("day", ["day2", os.fsdecode(b"d\xe9")])
 def test_one_spelling_never_means_two_folders(whole, day):
     other = shutil.copytree("photos", f"{day}/photos")
+    shutil.copy(DATA / "star.png", f"{other}/0005.png")
     message = command_error(*JOB[:-1], "../out.jsonl", cwd=day)
     assert "by its full path" in message and OUT.read_bytes() == whole
     for added in 5, 0:
@@ -146,14 +147,45 @@ def test_one_spelling_never_means_two_folders(whole, day):
 
 
 @pytest.mark.parametrize("bring", [shutil.copy, shutil.move])
-def test_resumes_after_the_pictures_and_the_file_went_elsewhere_together(whole, bring):
-    keep_lines(2)
+@pytest.mark.parametrize(("start", "way"), [("elsewhere", ""), (".", "elsewhere/")])
+def test_resumes_after_the_pictures_and_the_file_went_elsewhere_together(whole, bring, start, way):
     os.makedirs("elsewhere/photos")
     for file in [OUT, RECORD, *Path("photos").iterdir()]:
         bring(file, "elsewhere" / file)
-    command(*JOB, cwd="elsewhere")
-    assert ("elsewhere" / OUT).read_bytes() == whole
-    assert "0 new" in command(*MODEL, "../photos", "--jsonl", ".." / OUT, cwd="elsewhere/photos").stderr
+    for _ in range(2):
+        command(*MODEL, way + "photos", "--jsonl", way + OUT.name, cwd=start)
+        assert ("elsewhere" / OUT).read_bytes() == whole
+        add_pictures(range(1, 6))
+
+
+def test_a_file_that_moved_alone_keeps_to_its_pictures(whole):
+    shutil.copytree("photos", "day2/photos")
+    shutil.copy(DATA / "star.png", "day2/photos/0001.png")
+    for file in OUT, RECORD:
+        file.rename("day2" / file)
+    assert "by its full path" in command_error(*JOB, cwd="day2")
+    command(*MODEL, "../photos", "--jsonl", OUT, cwd="day2")
+    assert ("day2" / OUT).read_bytes() == whole
+
+
+def test_resumes_after_a_link_followed_the_pictures_to_another_disk():
+    os.rename("photos", "disk1")
+    os.symlink("disk1", "photos")
+    command(*JOB)
+    os.rename("disk1", "disk2")
+    os.remove("photos")
+    os.symlink("disk2", "photos")
+    assert "5 in all, 0 new" in command(*JOB).stderr
+
+
+def test_what_is_removed_from_one_folder_is_not_looked_for_in_the_others():
+    shutil.copytree("photos", "more")
+    command(*MODEL, "photos", "more", "--jsonl", OUT)
+    keep_lines(6)
+    os.remove("photos/0002.png")
+    assert "9 in all, 4 new" in command(*MODEL, "photos", "more", "--jsonl", OUT).stderr
+    shutil.rmtree("photos")
+    assert "5 in all, 0 new" in command(*MODEL, "more", "--jsonl", OUT).stderr
 
 
 def test_odd_names_stay_distinct_and_text():
@@ -273,7 +305,7 @@ def test_drawings_that_are_missing_are_made_without_new_lines(whole):
 def test_bad_usage_leaves_no_file():
     Path("two.txt").write_text("cat\ndog\n")
     assert "two.txt" in refusal(*JOB, "--labels", "two.txt")
-    assert "--labels: its value is empty" in refusal(*MODEL, "--labels=", *JOB[4:])
+    assert "--labels needs a value" in refusal(*MODEL, "--labels=", *JOB[4:])
     assert "choose one" in refusal(*JOB, "-o", "out.npz")
     assert "cannot be resumed" in refusal(*MODEL, "-", "--jsonl", OUT)
     assert "feed a folder" in refusal("run", DATA / "shapes.pb", "--jsonl", OUT)

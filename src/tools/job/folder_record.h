@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <set>
 #include <string>
 
 #include "vision/picture_files.h"
@@ -16,29 +17,38 @@ std::string real_folder(const std::string& spelled);
 // come to lead elsewhere, as from another working folder.
 class FolderRecord {
  public:
-  explicit FolderRecord(const std::string& job_file);
+  // `pictures` are those of this run, and must outlive it.
+  FolderRecord(const std::string& job_file, const PictureList& pictures);
 
-  // Throws a nlohmann::json::exception for anything that `to_json` does not give.
+  // Throws a nlohmann::json::exception for anything that `updated` does not give.
   void load(const nlohmann::json& recorded);
-  nlohmann::json to_json() const;
-
-  // For each spelling, the real path of the folder that it stood for; empty if that is gone.
-  std::map<std::string, std::string> meanings() const;
-  // Fails if the list has a spelling that stands for another folder, as the lines would be ambiguous.
-  void add(const PictureList& pictures);
+  // Whether this run has a folder that no earlier one had.
+  bool has_new_folder() const { return !new_folders_.empty(); }
+  // The real path of the folder that a line spells so; empty if that is gone.
+  const std::string& folder_of_line(const std::string& spelled);
+  // Of the lines' folders and this run's. Fails if one spelling would stand for two folders.
+  nlohmann::json updated() const;
 
  private:
-  // By the second, a folder is known after it was moved or copied together with the job's file.
+  using Witnesses = std::map<std::string, std::string>;  // the checksums of a few pictures, by their names
   struct Place {
     std::string absolute;
     std::string from_job;
+    Witnesses witnesses;
   };
 
-  std::string meaning(const std::string& spelled, const Place& place) const;
+  std::string find(const std::string& spelled, const Place& place) const;
+  Place place_of(const std::string& real, Witnesses witnesses) const;
 
   std::string job_file_;
   std::filesystem::path job_folder_;
-  std::map<std::string, Place> places_;
+  const PictureList& pictures_;
+  std::set<std::string> fed_folders_;  // real paths, as are the next
+  std::set<std::string> new_folders_;
+  // All three by spelling.
+  std::map<std::string, Place> recorded_;
+  std::map<std::string, std::string> found_;
+  std::map<std::string, std::string> of_lines_;
 };
 
 }  // namespace thaw::core

@@ -123,6 +123,7 @@ class Job {
         options_(options),
         listener_(listener),
         file_(path),
+        folders_(path, feeds.pictures()),
         index_(feeds.pictures()),
         skipped_(index_.repeats()),
         has_line_(feeds.pictures().size()),
@@ -130,9 +131,7 @@ class Job {
 
   // Changes nothing until it is sure that the file is this job's.
   void resume(const Json& job) {
-    FolderRecord folders(path_);
-    const Json earlier = read_record(record_path_, folders);
-    index_.set_meanings(folders.meanings());
+    const Json earlier = read_record(record_path_, folders_);
     file_.read([&](const LineFile::Row& row) { read_line(row); });
     if (torn_ && lines_ == 0 && earlier.is_null()) fail_foreign(torn_->number);
     if (lines_ > 0 && !earlier.is_null()) {
@@ -140,13 +139,12 @@ class Job {
       require(changed.empty(), "{} has the results of a run that differs in {}; {}", quote(path_),
               join(changed), kStartAfresh);
     }
-    if (lines_ == 0) folders = FolderRecord(path_);
-    folders.add(feeds_.pictures());
+    record_ = {{kRecordKey, job}, {kFoldersKey, folders_.updated()}};
     if (has_results_) check_samples(!earlier.is_null());
-    record_ = {{kRecordKey, job}, {kFoldersKey, folders.to_json()}};
     is_recorded_ = earlier == record_;
     file_.mend(torn_ ? torn_->offset : SIZE_MAX);
     if (lines_ > 0) {
+      write_record();
       listener_.notify(fmt::format("resuming: {} has {} of the {} pictures", quote(path_),
                                    std::ranges::count(has_line_, true), totals_.pictures));
     }
@@ -191,8 +189,12 @@ class Job {
     const bool has_failed = line.contains("error");
     ++lines_;
     has_results_ |= !has_failed;
-    const std::optional<size_t> index = index_.find(picture);
-    if (!index) return require_not_moved(picture);
+    const size_t name_start = picture.rfind('/') + 1;
+    const std::string& folder = folders_.folder_of_line(picture.substr(0, name_start));
+    const std::string_view name = std::string_view(picture).substr(name_start);
+    const std::optional<size_t> index = index_.find(folder, name);
+    if (!index && folder.empty() && folders_.has_new_folder()) require_not_moved(picture, name);
+    if (!index) return;
     if (has_line_[*index]) return;
     has_line_[*index] = true;
     skipped_[*index] = has_failed || !listener_.wants_again(feeds_.pictures()[*index]);
@@ -200,12 +202,13 @@ class Job {
     if (!has_failed && samples_.size() < kSamples) samples_[*index] = std::move(line);
   }
 
-  void require_not_moved(const std::string& picture) {
-    const std::optional<size_t> namesake = index_.find_moved(picture);
+  void require_not_moved(const std::string& picture, std::string_view name) {
+    const std::optional<size_t> namesake = index_.find_namesake(name);
     if (!namesake) return;
     fail(
         "{} has a line for {}, which is no longer there, and that may be {}; to resume, put the pictures "
-        "back where they were, or else {}",
+        "back "
+        "where they were, or else {}",
         quote(path_), quote(picture), quote(feeds_.pictures()[*namesake]), kStartAfresh);
   }
 
@@ -249,12 +252,15 @@ class Job {
     return !index || !has_line_[*index];
   }
 
+  void write_record() {
+    if (std::exchange(is_recorded_, true)) return;
+    AtomicFile record(record_path_);
+    record.write(record_.dump(2) + "\n");
+    record.commit();
+  }
+
   void add(std::string line) {
-    if (!std::exchange(is_recorded_, true)) {
-      AtomicFile record(record_path_);
-      record.write(record_.dump(2) + "\n");
-      record.commit();
-    }
+    write_record();
     file_.append(std::move(line));
     ++totals_.added;
   }
@@ -266,6 +272,7 @@ class Job {
   const ResultOptions& options_;
   const JobListener& listener_;
   LineFile file_;
+  FolderRecord folders_;
   PictureIndex index_;
   std::vector<bool> skipped_;
   std::vector<bool> has_line_;  // from an earlier run

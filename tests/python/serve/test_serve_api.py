@@ -414,7 +414,7 @@ def test_flags_of_tensorflow_model_server(tmp_path):
     )
     assert "CORS headers" in command_error("serve", "--rest_api_enable_cors_support", model, status=3)
     # As a start script writes a variable that is not set, and with the model after a switch.
-    with serve("--model_config_file=", "--ssl_config_file=", "--enable_model_warmup", model) as server:
+    with serve("--prefer_tflite_model=", "--model_config_file=", "--enable_model_warmup", model) as server:
         assert server.ok(":predict", {"instances": [1]}) == {"predictions": [1]}
     assert "name one model" in command_error("serve")
     for wrong in "--rest_api_port=65536", "--max-queue=0", "--streams=0", "--max-body=3G", "--host=nowhere":

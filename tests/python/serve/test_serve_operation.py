@@ -507,6 +507,7 @@ def test_a_version_is_in_any_form_that_a_model_may_have(tmp_path, form):
             archive.extractall(version)
     elif form == "with weights":
         model.save_weights(version / "model.weights.h5")
+        (version / "pom.xml").write_text("<project/>")
     elif form == "text":
         (version / "model.keras").unlink()
         with tf.Graph().as_default() as graph:
