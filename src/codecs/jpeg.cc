@@ -30,7 +30,7 @@ class JpegReader {
       jpeg_create_decompress(&info);
       info.progress = &progress_;
       jpeg_mem_src(&info, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
-      jpeg_save_markers(&info, kExifMarker, UINT16_MAX);
+      jpeg_set_marker_processor(&info, kExifMarker, on_exif_marker);
       jpeg_read_header(&info, TRUE);
     });
   }
@@ -44,6 +44,7 @@ class JpegReader {
   struct Info : jpeg_decompress_struct {
     ~Info() { jpeg_destroy_decompress(this); }
   } info{};
+  std::string_view exif;  // the first such block
 
  private:
   static JpegReader& owner(j_common_ptr common) { return *static_cast<JpegReader*>(common->client_data); }
@@ -56,6 +57,22 @@ class JpegReader {
   // Of the warnings, only an early end of the file is an error, as in TensorFlow and PIL.
   static void on_message(j_common_ptr common, int /*level*/) {
     if (common->err->msg_code == JWRN_JPEG_EOF && !owner(common).recover_truncated_) on_error(common);
+  }
+
+  // In place of jpeg_save_markers, whose time grows with the square of their number.
+  static boolean on_exif_marker(j_decompress_ptr info) {
+    constexpr std::string_view kHeading("Exif\0\0", 6);
+    jpeg_source_mgr& source = *info->src;
+    const std::string_view rest(reinterpret_cast<const char*>(source.next_input_byte),
+                                source.bytes_in_buffer);
+    // It counts its own two bytes.
+    const long length =
+        rest.size() < 2 ? 2 : std::max(2, source.next_input_byte[0] << 8 | source.next_input_byte[1]);
+    const std::string_view block = rest.substr(std::min<size_t>(rest.size(), 2), length - 2);
+    std::string_view& exif = static_cast<JpegReader*>(info->client_data)->exif;
+    if (exif.empty() && block.starts_with(kHeading)) exif = block.substr(kHeading.size());
+    source.skip_input_data(info, length);
+    return TRUE;
   }
 
   static void on_progress(j_common_ptr common) {
@@ -156,15 +173,7 @@ Tensor decode_jpeg(std::string_view bytes, const JpegOptions& options) {
   return picture;
 }
 
-std::string jpeg_exif(std::string_view bytes) {
-  constexpr std::string_view kHeading("Exif\0\0", 6);
-  const JpegReader reader(bytes, false);
-  for (jpeg_saved_marker_ptr marker = reader.info.marker_list; marker != nullptr; marker = marker->next) {
-    const std::string block(marker->data, marker->data + marker->data_length);
-    if (block.starts_with(kHeading)) return block.substr(kHeading.size());
-  }
-  return {};
-}
+std::string jpeg_exif(std::string_view bytes) { return std::string(JpegReader(bytes, false).exif); }
 
 std::string encode_jpeg(const Tensor& picture) {
   require(std::max(picture.dim(0), picture.dim(1)) <= JPEG_MAX_DIMENSION,

@@ -11,6 +11,11 @@
 namespace thaw::core {
 namespace {
 
+constexpr png_uint_32 kPixelChunk = 0x49444154;    // IDAT
+constexpr png_uint_32 kProfileChunk = 0x69434350;  // iCCP
+constexpr int kMostProfiles = 4;
+constexpr size_t kMostSurplus = 64 << 10;
+
 class PngReader {
  public:
   explicit PngReader(std::string_view bytes)
@@ -51,15 +56,32 @@ class PngReader {
   static void on_warning(png_structp /*png*/, const char* /*message*/) {}
 
   static void on_read(png_structp png, png_bytep target, size_t size) {
-    std::string_view& unread = static_cast<PngReader*>(png_get_io_ptr(png))->unread_;
-    if (size > unread.size()) png_error(png, "the file is cut short");
-    std::memcpy(target, unread.data(), size);
-    unread.remove_prefix(size);
-    // libpng allocates as much as a chunk claims to have before it reads any.
-    if ((png_get_io_state(png) & PNG_IO_CHUNK_HDR) != 0 && png_get_uint_32(target) > unread.size())
-      png_error(png, "the file is cut short");
+    auto& reader = *static_cast<PngReader*>(png_get_io_ptr(png));
+    if (size > reader.unread_.size()) png_error(png, "the file is cut short");
+    std::memcpy(target, reader.unread_.data(), size);
+    reader.unread_.remove_prefix(size);
+    if ((png_get_io_state(png) & PNG_IO_CHUNK_HDR) != 0) reader.check_chunk(target);
+    if ((png_get_io_state(png) & PNG_IO_CHUNK_DATA) != 0) reader.check_surplus(size);
   }
 
+  // libpng allocates as much as a chunk claims to have before it reads any, and unpacks every profile.
+  void check_chunk(png_const_bytep header) {
+    if (png_get_uint_32(header) > unread_.size()) png_error(png, "the file is cut short");
+    profiles_ += png_get_uint_32(header + 4) == kProfileChunk;
+    if (profiles_ > kMostProfiles) png_error(png, "it has more than 4 colour profiles");
+  }
+
+  // libpng also unpacks whatever follows the last row, which may be a thousand times its size.
+  void check_surplus(size_t size) {
+    const bool is_past_the_rows = png_get_interlace_type(png, info) == PNG_INTERLACE_NONE
+                                      ? png_get_current_row_number(png) >= png_get_image_height(png, info)
+                                      : png_get_current_pass_number(png) >= PNG_INTERLACE_ADAM7_PASSES;
+    if (is_past_the_rows && png_get_io_chunk_type(png) == kPixelChunk) surplus_ += size;
+    if (surplus_ > kMostSurplus) png_error(png, "it has more than 64 KiB of pixels after its last row");
+  }
+
+  int profiles_ = 0;
+  size_t surplus_ = 0;
   std::string_view unread_;
   char message_[200]{};
 };

@@ -13,6 +13,8 @@
 namespace thaw::core {
 namespace {
 
+constexpr int64_t kLargestDirectory = 8 << 20;  // enough for 100,000 arrays
+
 template <auto kRelease>
 struct Releaser {
   void operator()(auto* handle) const { kRelease(handle); }
@@ -30,10 +32,9 @@ struct ZipError : zip_error_t {
   fail("the archive is damaged or cut short ({}); copy or save it again", cause);
 }
 
-Source memory_source(std::string_view bytes) {
-  Source source(zip_source_buffer_create(bytes.data(), bytes.size(), 0, nullptr));
-  if (!source) throw std::bad_alloc();
-  return source;
+Source own(zip_source_t* source) {
+  if (source == nullptr) throw std::bad_alloc();
+  return Source(source);
 }
 
 Archive open_archive(const Source& source, int flags) {
@@ -42,6 +43,68 @@ Archive open_archive(const Source& source, int flags) {
   if (!archive) fail_damaged(zip_error_strerror(&error));
   zip_source_keep(source.get());  // the archive has taken one reference
   return archive;
+}
+
+// Gives libzip the bytes of an archive, and only so many while it opens one. It keeps all that it reads
+// then, at many times the size, and entries can make it read the same bytes again and again.
+struct MeteredBytes {
+  static zip_int64_t serve(void* self, void* data, zip_uint64_t size, zip_source_cmd_t command) {
+    return static_cast<MeteredBytes*>(self)->answer(data, size, command);
+  }
+
+  zip_int64_t answer(void* data, zip_uint64_t size, zip_source_cmd_t command) {
+    switch (command) {
+      case ZIP_SOURCE_SUPPORTS:
+        return ZIP_SOURCE_SUPPORTS_SEEKABLE;
+      case ZIP_SOURCE_STAT:
+        static_cast<zip_stat_t*>(data)->size = bytes.size();
+        static_cast<zip_stat_t*>(data)->valid |= ZIP_STAT_SIZE;
+        return sizeof(zip_stat_t);
+      case ZIP_SOURCE_READ: {
+        size = std::min<zip_uint64_t>(size, bytes.size() - position);
+        allowance -= static_cast<int64_t>(size);
+        if (allowance < 0) {
+          zip_error_set(&error, ZIP_ER_READ, 0);
+          return -1;
+        }
+        position += bytes.copy(static_cast<char*>(data), size, position);
+        return static_cast<zip_int64_t>(size);
+      }
+      case ZIP_SOURCE_SEEK: {
+        const zip_int64_t target = zip_source_seek_compute_offset(position, bytes.size(), data, size, &error);
+        if (target < 0) return -1;
+        position = target;
+        return 0;
+      }
+      case ZIP_SOURCE_TELL:
+        return static_cast<zip_int64_t>(position);
+      case ZIP_SOURCE_ERROR:
+        return zip_error_to_data(&error, data, size);
+      default:
+        return 0;
+    }
+  }
+
+  std::string_view bytes;
+  size_t position = 0;
+  int64_t allowance = kLargestDirectory;
+  ZipError error;
+};
+
+std::shared_ptr<zip> open_for_reading(std::string_view bytes) {
+  const auto metered = std::make_shared<MeteredBytes>();
+  metered->bytes = bytes;
+  const Source source = own(zip_source_function_create(MeteredBytes::serve, metered.get(), nullptr));
+  Archive archive;
+  try {
+    archive = open_archive(source, ZIP_RDONLY);
+  } catch (const Error&) {
+    if (metered->allowance >= 0) throw;
+  }
+  require(metered->allowance >= 0, "the archive's list of members is larger than the limit of {}",
+          describe_size(kLargestDirectory));
+  metered->allowance = INT64_MAX;
+  return {archive.release(), [metered](zip_t* handle) { zip_discard(handle); }};
 }
 
 // Zip keeps local time, so this is the same stored date in every time zone.
@@ -85,16 +148,19 @@ uint64_t ZipReader::usual_limit(std::string_view bytes, uint64_t least_bytes) {
   return std::max(least_bytes, bytes.size() * kMostExpansion);
 }
 
-ZipReader::ZipReader(std::string_view bytes, uint64_t most_bytes)
-    : archive_(open_archive(memory_source(bytes), ZIP_RDONLY)) {
+ZipReader::ZipReader(std::string_view bytes, uint64_t most_bytes) : archive_(open_for_reading(bytes)) {
   uint64_t left = most_bytes;
+  uint64_t packed_left = bytes.size();
   for (zip_int64_t i = 0; i < zip_get_num_entries(archive_.get(), 0); ++i) {
     zip_stat_t status;
     if (zip_stat_index(archive_.get(), i, 0, &status) != 0) fail_damaged(zip_strerror(archive_.get()));
     require(status.size <= left,
             "the archive unpacks to more than {}, the limit for one of {}; save it without compression",
             describe_size(most_bytes), describe_size(bytes.size()));
+    // Members that share their bytes would have them unpacked again and again.
+    if (status.comp_size > packed_left) fail_damaged("its members have more bytes than it has");
     left -= status.size;
+    packed_left -= status.comp_size;
     members_.push_back({status.name, status.size, status.index});
   }
 }
@@ -111,7 +177,7 @@ Unpacked ZipReader::read(const Member& member) const {
 }
 
 void write_zip(std::span<const ZipContent> members, FunctionRef<void(std::string_view)> write) {
-  const Source packed = memory_source({});
+  const Source packed = own(zip_source_buffer_create(nullptr, 0, 0, nullptr));
   Archive archive = open_archive(packed, ZIP_TRUNCATE);
   for (const ZipContent& member : members) add_member(archive.get(), member);
   if (zip_close(archive.get()) != 0) panic("cannot pack the arrays: {}", zip_strerror(archive.get()));

@@ -13,7 +13,7 @@ import small_models
 import tensorflow as tf
 import thaw
 from onnx import TensorProto, helper
-from small_models import command_error, v1, write_graph
+from small_models import DATA, command, command_error, v1, write_graph
 
 pytestmark = pytest.mark.usefixtures("in_scratch_folder")
 
@@ -45,12 +45,46 @@ def test_an_archive_of_arrays_that_unpacks_too_far(tmp_path):
     assert "unpacks to more than 1 GiB" in command_error("run", small_models.identity(tmp_path), "x.npz")
 
 
-def test_a_picture_of_too_many_pixels(tmp_path):
-    def chunk(content):
-        return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+@pytest.mark.parametrize(
+    ("count", "extra_fields", "words"),
+    [(100, 0, "more bytes than it has"), (200, 16383, "list of members is larger than the limit of 8 MiB")],
+)
+def test_an_archive_whose_members_share_their_bytes(tmp_path, count, extra_fields, words):
+    with zipfile.ZipFile("x.npz", "w") as archive:
+        member = zipfile.ZipInfo("x.npy")
+        member.extra = b"\x99\x99\0\0" * extra_fields
+        archive.writestr(member, bytes(1000))
+        archive.filelist *= count
+    assert words in command_error("run", small_models.identity(tmp_path), "x.npz")
 
-    header = chunk(b"IHDR" + struct.pack(">IIBBBBB", 20_000, 20_000, 8, 2, 0, 0, 0))
-    Path("big.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT") + chunk(b"IEND"))
+
+def png_chunk(kind, content):
+    return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
+
+
+def write_png(name, *chunks):
+    Path(name).write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(chunks) + png_chunk(b"IEND", b""))
+
+
+@pytest.mark.parametrize("is_interlaced", [False, True])
+def test_a_png_with_more_than_its_pixels(is_interlaced):
+    def run(surplus=0, profiles=0, status=0):
+        write_png(
+            "x.png",
+            png_chunk(b"IHDR", struct.pack(">IIBBBBB", 1, 1, 8, 0, 0, 0, is_interlaced)),
+            png_chunk(b"iCCP", b"name\0\0" + zlib.compress(bytes(200))) * profiles,
+            png_chunk(b"IDAT", zlib.compress(bytes(2 + surplus), 0)),
+        )
+        return command("run", DATA / "shapes.pb", "--preprocess=tf", "x.png", status=status)
+
+    assert run(surplus=60_000, profiles=4).stdout == run().stdout
+    assert "64 KiB of pixels after its last row" in run(surplus=100_000, status=2).stderr
+    assert "more than 4 colour profiles" in run(profiles=5, status=2).stderr
+
+
+def test_a_picture_of_too_many_pixels(tmp_path):
+    header = png_chunk(b"IHDR", struct.pack(">IIBBBBB", 20_000, 20_000, 8, 2, 0, 0, 0))
+    write_png("big.png", header, png_chunk(b"IDAT", b""))
     model = small_models.identity(tmp_path, tf.uint8, [1, None, None, 3])
     assert "the limit is 178 million pixels" in command_error("run", model, "big.png")
 

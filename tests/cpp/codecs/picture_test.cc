@@ -64,6 +64,19 @@ TEST(Jpeg, AProgressiveFileCountsAtItsFullSize) {
   EXPECT_THAT([&] { decode_jpeg(large, {.ratio = 8}); }, ThrowsMessage<Error>(HasSubstr("2 MiB is needed")));
 }
 
+TEST(Jpeg, FindsItsExifAmongAnyNumberOfOtherBlocks) {
+  std::string blocks;
+  for (int i = 0; i < 300'000; ++i) blocks += "\xFF\xE1\x00\x03x"sv;
+  blocks +=
+      "\xFF\xE1\x00\x0A"
+      "Exif\0\0II\xFF\xE1\x00\x0A"
+      "Exif\0\0MM"sv;
+  const std::string file = std::string(kJpeg).insert(2, blocks);
+  EXPECT_EQ(jpeg_exif(file), "II");
+  EXPECT_THAT(decode_jpeg(file, {}).elements<uint8_t>(), Each(100));
+  for (size_t size = 4; size < 7; ++size) EXPECT_THROW(jpeg_exif(file.substr(0, size)), Error);
+}
+
 TEST(Pictures, AFileThatIsCutShortFails) {
   for (size_t size = 0; size < kPng.size(); ++size) EXPECT_THROW(decode_png(kPng.substr(0, size), {}), Error);
   for (size_t size = 0; size + 2 < kJpeg.size(); ++size)
