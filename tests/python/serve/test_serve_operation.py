@@ -258,10 +258,11 @@ def test_idle_connections_cannot_keep_others_out(model):
 def test_bodies_in_hand_have_a_limit(model):
     with serve(model, "--timeout=600") as server:
         clients = [server.connect() for _ in range(4)]
+        sent = 2**26 - 2**14  # leaves room for the metrics' own answer, which counts too
         for client in clients:
-            client.sendall(post(2**26) + bytes(2**26 - 1))
-        eventually(lambda: server.metric("buffered_bytes") == 4 * (2**26 - 1))
-        assert "all the bodies that it can" in server.error(":predict", ONE, status=503)
+            client.sendall(post(2**26) + bytes(sent))
+        eventually(lambda: server.metric("buffered_bytes") == 4 * sent)
+        assert "all the bodies that it can" in server.error(":predict", ONE + b" " * 2**16, status=503)
         for client in clients:
             client.close()
         eventually(lambda: server.metric("buffered_bytes") == 0)
