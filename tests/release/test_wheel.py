@@ -114,7 +114,8 @@ print(version().decode(), thaw.__version__)
 
 def test_the_command_fails_and_stops_like_the_native_one(programs):
     assert "absent.pb" in run(programs / "thaw", "run", "absent.pb", status=2)
-    command = [programs / "thaw", "bench", MODEL, PICTURE, "--seconds", "60"]
+    # A shell starts its background jobs with SIGINT ignored.
+    command = ["env", "--default-signal=INT", programs / "thaw", "bench", MODEL, PICTURE, "--seconds", "60"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         try:
             process.stderr.readline()  # the recipe, so the model is loaded
